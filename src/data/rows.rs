@@ -1,0 +1,212 @@
+//! Rows shifted, scaled and rounded for the tile.
+
+use std::any::Any;
+
+use super::layout::UNUSED;
+use super::{Layout, Line, Matrix};
+use crate::runtime::Context;
+use crate::simd::{Real, slices, vectorized};
+use crate::{Result, memory};
+
+/// Rows in one allocation of a [`RowStore`].
+const CHUNK_ROWS: usize = 128;
+
+/// What the rounding errors of a row's kernel values depend on.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Size {
+    pub squared_norm: f64,
+    /// The number of stored values.
+    pub terms: u32,
+}
+
+/// A prepared row. A dense one holds every slot, in order, and lists none.
+#[derive(Clone, Copy)]
+pub struct Row<'a, T> {
+    pub slots: &'a [u32],
+    pub values: &'a [T],
+    /// How many of the values, from the first, belong to frequent slots.
+    pub frequent: u32,
+    pub size: Size,
+}
+
+impl<'a> Row<'a, f64> {
+    /// The row as a vector over slots. Its entries do not ascend if the layout renumbers.
+    #[inline(always)]
+    pub fn line(&self) -> Line<'a> {
+        let dense = self.slots.len() != self.values.len();
+        if dense { Line::Dense(self.values) } else { Line::Sparse(self.slots, self.values) }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Head {
+    start: usize,
+    frequent: u32,
+    size: Size,
+}
+
+/// A short run of prepared rows.
+pub struct Rows<T> {
+    heads: Vec<Head>,
+    slots: Vec<u32>,
+    values: Vec<T>,
+}
+
+impl<T: Real> Rows<T> {
+    /// The rows `scale · (x[i] − shift)`.
+    pub fn prepare(layout: &Layout, scale: f64, x: &Matrix, rows: &[u32]) -> Result<Self> {
+        let room = rows.len() * layout.row_terms;
+        let mut prepared = Self {
+            heads: memory::reserved(rows.len())?,
+            slots: memory::reserved(if layout.sparse { room } else { 0 })?,
+            values: memory::reserved(room)?,
+        };
+        let mut scratch = Scratch::default();
+        vectorized!(_ => for &row in rows {
+            let line = x.line(row as usize);
+            if layout.sparse {
+                prepared.push_sparse(layout, scale, line, &mut scratch);
+            } else {
+                prepared.push_dense(layout, scale, line, &mut scratch.values);
+            }
+        });
+        Ok(prepared)
+    }
+
+    #[inline(always)]
+    fn push_dense(&mut self, layout: &Layout, scale: f64, line: Line, row: &mut Vec<f64>) {
+        row.clear();
+        if let (Line::Dense(values), Line::Dense(shifts)) = (line, layout.shift()) {
+            row.extend(values.iter().zip(shifts).map(|(value, shift)| scale * (value - shift)));
+        } else {
+            row.resize(layout.slots, 0.0);
+            layout.for_each_shifted(line, |feature, value| row[feature as usize] = scale * value);
+        }
+        let size = Size { squared_norm: slices::dot(row, row), terms: row.len() as u32 };
+        self.heads.push(Head { start: self.values.len(), frequent: size.terms, size });
+        self.values.extend(row.iter().map(|&value| T::from_f64(value)));
+    }
+
+    #[inline(always)]
+    fn push_sparse(&mut self, layout: &Layout, scale: f64, line: Line, scratch: &mut Scratch) {
+        let (features, values) = scratch.nonzeros(layout, scale, line);
+        let start = self.values.len();
+        let mut frequent = values.len();
+        if layout.renumbers() {
+            features.iter_mut().for_each(|feature| *feature = layout.slot(*feature));
+            let boundary = layout.frequent as u32;
+            frequent = self.push_slots(features, values, 0..boundary);
+            // Features that the data set lacks count toward the norm only.
+            self.push_slots(features, values, boundary..UNUSED);
+        } else {
+            self.slots.extend_from_slice(features);
+            self.values.extend(values.iter().map(|&value| T::from_f64(value)));
+        }
+        let terms = (self.values.len() - start) as u32;
+        let size = Size { squared_norm: slices::dot(values, values), terms };
+        self.heads.push(Head { start, frequent: frequent as u32, size });
+    }
+
+    /// Appends the entries whose slots lie in `range`, and counts them.
+    #[inline(always)]
+    fn push_slots(&mut self, slots: &[u32], values: &[f64], range: std::ops::Range<u32>) -> usize {
+        let start = self.values.len();
+        self.slots.resize(start + slots.len(), 0);
+        self.values.resize(start + slots.len(), T::default());
+        let mut end = start;
+        for (&slot, &value) in slots.iter().zip(values) {
+            (self.slots[end], self.values[end]) = (slot, T::from_f64(value));
+            end += usize::from(range.contains(&slot));
+        }
+        self.slots.truncate(end);
+        self.values.truncate(end);
+        end - start
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> Row<'_, T> {
+        let Head { start, frequent, size } = self.heads[index];
+        let span = start..start + size.terms as usize;
+        let slots = self.slots.get(span.clone()).unwrap_or_default();
+        Row { slots, values: &self.values[span], frequent, size }
+    }
+
+    pub fn all(&self) -> Vec<Row<'_, T>> {
+        (0..self.heads.len()).map(|index| self.row(index)).collect()
+    }
+}
+
+/// Room for one row's nonzeros.
+#[derive(Default)]
+struct Scratch {
+    features: Vec<u32>,
+    values: Vec<f64>,
+}
+
+impl Scratch {
+    #[inline(always)]
+    fn nonzeros(&mut self, layout: &Layout, scale: f64, line: Line) -> (&mut [u32], &[f64]) {
+        let room = line.values().len() + layout.shift().values().len() + 1;
+        if self.values.len() < room {
+            self.features.resize(room, 0);
+            self.values.resize(room, 0.0);
+        }
+        let (features, values) = (&mut self.features[..room], &mut self.values[..room]);
+        // Every entry is written and only a nonzero is kept, which needs no branch.
+        let mut kept = 0;
+        layout.for_each_shifted(line, |feature, value| {
+            (features[kept], values[kept]) = (feature, value);
+            kept += usize::from(value != 0.0);
+        });
+        values[..kept].iter_mut().for_each(|value| *value *= scale);
+        (&mut features[..kept], &values[..kept])
+    }
+}
+
+/// All prepared rows of a data set, in float64 and on request in float32 too.
+pub struct RowStore {
+    double: Vec<Rows<f64>>,
+    single: Vec<Rows<f32>>,
+}
+
+impl RowStore {
+    pub fn prepare(
+        context: &Context,
+        (layout, scale): (&Layout, f64),
+        x: &Matrix,
+        rows: &[u32],
+        with_single: bool,
+    ) -> Result<Self> {
+        let work = 16 * rows.len() * x.row_cost();
+        let chunks = context.map(rows.chunks(CHUNK_ROWS), work, |rows| {
+            let mut double = Rows::<f64>::prepare(layout, scale, x, rows)?;
+            double.slots.shrink_to_fit();
+            double.values.shrink_to_fit();
+            memory::ensure(8 * double.values.len())?;
+            let single = with_single.then(|| Rows {
+                heads: double.heads.clone(),
+                slots: double.slots.clone(),
+                values: double.values.iter().map(|&value| value as f32).collect(),
+            });
+            Ok((double, single))
+        })?;
+        let (double, single): (_, Vec<_>) = chunks.into_iter().unzip();
+        Ok(Self { double, single: single.into_iter().flatten().collect() })
+    }
+
+    #[inline(always)]
+    pub fn row<T: Real>(&self, index: u32) -> Row<'_, T> {
+        let (single, double): (&dyn Any, &dyn Any) = (&self.single, &self.double);
+        let chunks: Option<&Vec<Rows<T>>> = single.downcast_ref().or(double.downcast_ref());
+        let index = index as usize;
+        chunks.expect("a real is f32 or f64")[index / CHUNK_ROWS].row(index % CHUNK_ROWS)
+    }
+
+    pub fn select<T: Real>(&self, indices: &[u32]) -> Vec<Row<'_, T>> {
+        indices.iter().map(|&index| self.row(index)).collect()
+    }
+
+    pub fn sizes(&self) -> impl Iterator<Item = Size> {
+        self.double.iter().flat_map(|rows| &rows.heads).map(|head| head.size)
+    }
+}

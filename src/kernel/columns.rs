@@ -1,0 +1,119 @@
+//! A packed set of columns, and the two things that the tile does with it.
+
+use super::tile::{Entries, STRIP_ROWS, Sink, Sums, Tile};
+use super::{Estimate, Kernel, Weights};
+use crate::Result;
+use crate::data::{Layout, Panels, Row};
+use crate::memory::Buffer;
+use crate::runtime::Context;
+use crate::simd::{Real, lanes, vectorized};
+
+/// Columns packed at a time. More would lengthen the float32 sums and loosen their bound.
+const BATCH_COLUMNS: usize = 2048;
+/// Bytes packed at a time: a share of L3.
+const BATCH_BYTES: usize = 4 << 20;
+/// The cost of a kernel function, in multiply-adds.
+const FUNCTION_COST: usize = 12;
+/// Multiply-adds in one task at most, which bounds the delay of an interrupt.
+const TASK_WORK: usize = 1 << 28;
+/// Rows in one task at most. Each task pulls all the panels into its core's cache once.
+const TASK_ROWS: usize = 384;
+/// Values in one task's buffer at most, where it needs one for each row and column.
+const TASK_ENTRIES: usize = 1 << 17;
+
+/// Columns of a kernel matrix, ready to meet any rows of the same layout.
+pub struct Columns<T> {
+    kernel: Kernel,
+    panels: Panels<T>,
+    offsets: Buffer<T>,
+    entry_cost: usize,
+    has_rare: bool,
+}
+
+impl<T: Real> Columns<T> {
+    pub fn pack(
+        context: &Context,
+        kernel: Kernel,
+        layout: &Layout,
+        rows: &[Row<T>],
+    ) -> Result<Self> {
+        let panels = Panels::pack(context, layout, rows)?;
+        let mut offsets = Buffer::zeroed(panels.padded)?;
+        for (offset, row) in offsets.iter_mut().zip(rows) {
+            *offset = T::from_f64(kernel.offset(row.size.squared_norm));
+        }
+        let (entry_cost, has_rare) = (Self::entry_cost(layout), layout.slots > layout.frequent);
+        Ok(Self { kernel, panels, offsets, entry_cost, has_rare })
+    }
+
+    /// The cost of one kernel value, in multiply-adds of the dense tile.
+    pub fn entry_cost(layout: &Layout) -> usize {
+        FUNCTION_COST + layout.row_terms * if layout.sparse { 2 } else { 1 }
+    }
+
+    /// How many columns to pack at a time.
+    pub fn batch(layout: &Layout) -> usize {
+        let fitting = BATCH_BYTES / (layout.frequent.max(1) * size_of::<T>());
+        fitting.clamp(64, BATCH_COLUMNS) / 64 * 64
+    }
+
+    pub fn count(&self) -> usize {
+        self.panels.count()
+    }
+
+    /// The multiply-adds for so many rows.
+    pub fn work(&self, rows: usize) -> usize {
+        rows.saturating_mul(self.panels.padded).saturating_mul(self.entry_cost)
+    }
+
+    /// How many of `rows` one task should take.
+    pub fn task_rows(&self, context: &Context, rows: usize) -> usize {
+        let buffered = if self.has_rare { TASK_ENTRIES / self.count().max(1) } else { usize::MAX };
+        let share = rows.div_ceil(4 * context.threads());
+        let most = share.min(TASK_ROWS).min(buffered).min(TASK_WORK / self.work(1).max(1));
+        most.max(1).next_multiple_of(STRIP_ROWS)
+    }
+
+    /// Weights for [`Self::add_products`].
+    pub fn weigh(&self, weights: &[f64]) -> Result<Weights<T>> {
+        self.weigh_to_depth(weights, 8 + self.panels.padded / self.panels.width)
+    }
+
+    /// Weights for a sum of the caller's own, with this many additions in a chain.
+    pub fn weigh_to_depth(&self, weights: &[f64], depth: usize) -> Result<Weights<T>> {
+        Weights::new(self.kernel, &self.panels.sizes, weights, depth)
+    }
+
+    /// out[i·stride + j] = k(rowᵢ, columnⱼ)
+    pub fn entries(&self, rows: &[Row<T>], out: &mut [T], stride: usize) -> Result<()> {
+        self.sweep(rows, &mut Entries { out, stride, columns: self.count() })
+    }
+
+    /// outᵢ += Σⱼ wⱼ k(rowᵢ, columnⱼ)
+    pub fn add_products(
+        &self,
+        rows: &[Row<T>],
+        weights: &Weights<T>,
+        out: &mut [Estimate],
+    ) -> Result<()> {
+        let lanes = lanes::<T>();
+        let mut sums = Buffer::zeroed(2 * lanes * rows.len())?;
+        self.sweep(rows, &mut Sums::new(self.kernel, weights, &mut sums))?;
+        let sums = &sums[..];
+        vectorized!(simd => for (index, (row, out)) in rows.iter().zip(out).enumerate() {
+            use fearless_simd::prelude::*;
+            let sum = crate::simd::load(simd, sums, 2 * index * lanes).reduce_sum();
+            let mass = crate::simd::load(simd, sums, (2 * index + 1) * lanes).reduce_sum();
+            *out += weights.estimate(row.size, sum.to_f64(), mass.to_f64());
+        });
+        Ok(())
+    }
+
+    fn sweep(&self, rows: &[Row<T>], sink: &mut impl Sink<T>) -> Result<()> {
+        let rare_products = &self.panels.rare_products(rows)?;
+        let Self { kernel, panels, offsets, .. } = self;
+        let tile = Tile { kernel: *kernel, rows, panels, offsets, rare_products };
+        vectorized!(simd => tile.sweep(simd, sink));
+        Ok(())
+    }
+}

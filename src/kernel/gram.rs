@@ -1,0 +1,216 @@
+//! The kernel matrix of a training set, computed piece by piece and never held whole.
+
+use super::{Columns, Estimate, Features, Kernel, Precision, exact_sum, precomputed};
+use crate::data::{Layout, Matrix, RowStore};
+use crate::error::require;
+use crate::runtime::Context;
+use crate::simd::Real;
+use crate::{Error, Result, memory};
+
+/// A solver starts in the fastest precision whose values are surely this good. The bound is far
+/// above the usual error, and the certificate corrects what is left.
+const STARTING_ERROR: f64 = 0.02;
+/// The cost of one exact kernel term, in multiply-adds of the tile.
+const EXACT_COST: usize = 64;
+/// Multiply-adds in one task of exact rows.
+const EXACT_TASK_WORK: usize = 1 << 22;
+
+/// The matrix K of a kernel over chosen rows of the data. Its indices count those chosen rows.
+pub struct Gram<'a> {
+    kernel: Kernel,
+    x: &'a Matrix<'a>,
+    rows: Vec<u32>,
+    /// Absent for a precomputed kernel.
+    prepared: Option<(Layout, RowStore)>,
+    fastest: Precision,
+}
+
+impl<'a> Gram<'a> {
+    /// The kernel matrix of the given rows of `x`.
+    ///
+    /// With `centre`, a linear kernel is taken about a point within the data. That changes only
+    /// the intercept of a problem whose coefficients sum to zero, and spares it the cancellation.
+    pub fn new(
+        context: &Context,
+        kernel: Kernel,
+        x: &'a Matrix<'a>,
+        rows: Vec<u32>,
+        centre: bool,
+    ) -> Result<Self> {
+        kernel.validate()?;
+        require!(rows.iter().all(|&row| (row as usize) < x.rows()), "a chosen row is out of range");
+        x.check_finite(context)?;
+        if kernel == Kernel::Precomputed {
+            let fastest = precomputed::check(x, &rows)?;
+            return Ok(Self { kernel, x, rows, prepared: None, fastest });
+        }
+        let linear = kernel == Kernel::Linear;
+        let layout = Layout::choose(x, &rows, kernel.is_rbf() || (linear && centre))?;
+        let store = RowStore::prepare(context, (&layout, kernel.scale()), x, &rows, !linear)?;
+        if !store.sizes().all(|size| kernel.magnitude(size.squared_norm).powi(2) < 1e290) {
+            return Err(Error::Overflow);
+        }
+        let fastest = match linear {
+            true => Precision::Double,
+            false => Precision::sufficient(kernel, store.sizes(), STARTING_ERROR),
+        };
+        Ok(Self { kernel, x, rows, prepared: Some((layout, store)), fastest })
+    }
+
+    /// The kernel function.
+    pub fn kernel(&self) -> Kernel {
+        self.kernel
+    }
+
+    /// The row of the data that each index stands for.
+    pub fn rows(&self) -> &[u32] {
+        &self.rows
+    }
+
+    /// The fastest precision that suits the data.
+    pub fn fastest(&self) -> Precision {
+        self.fastest
+    }
+
+    /// The cost of one entry, in multiply-adds.
+    pub fn entry_cost(&self) -> usize {
+        self.prepared.as_ref().map_or(1, |(layout, _)| Columns::<f32>::entry_cost(layout))
+    }
+
+    /// The diagonal of K.
+    pub fn diagonal(&self) -> Vec<f64> {
+        let entry = |index| {
+            self.features()
+                .map_or_else(|| self.exact(index, index), |rows| rows.squared_norm(index))
+        };
+        (0..self.rows.len() as u32).map(entry).collect()
+    }
+
+    /// The rows themselves, if the kernel is linear.
+    pub(crate) fn features(&self) -> Option<Features<'_>> {
+        let (layout, store) = self.prepared.as_ref().filter(|_| self.kernel == Kernel::Linear)?;
+        Some(Features { layout, store })
+    }
+
+    /// The prepared rows, if the tile serves this precision.
+    pub(super) fn tiled(&self, precision: Precision) -> Option<(&Layout, &RowStore)> {
+        let serves = precision < Precision::Exact || self.kernel == Kernel::Linear;
+        self.prepared.as_ref().filter(|_| serves).map(|(layout, store)| (layout, store))
+    }
+
+    /// `out[i * stride + j]` = K(rowsᵢ, columnsⱼ). `T` is `f32` only at [`Precision::Single`].
+    pub fn block<T: Real>(
+        &self,
+        context: &Context,
+        precision: Precision,
+        (rows, columns): (&[u32], &[u32]),
+        out: &mut [T],
+        stride: usize,
+    ) -> Result<()> {
+        let Some((layout, store)) = self.tiled(precision) else {
+            let work = rows.len() * self.exact_work(columns);
+            return context.for_each(
+                rows.iter().zip(out.chunks_mut(stride)),
+                work,
+                |(&row, out)| {
+                    let entries = out.iter_mut().zip(columns);
+                    entries.for_each(|(out, &column)| *out = T::from_f64(self.exact(row, column)));
+                    Ok(())
+                },
+            );
+        };
+        let batch = Columns::<T>::batch(layout);
+        for (index, columns) in columns.chunks(batch).enumerate() {
+            let packed = Columns::pack(context, self.kernel, layout, &store.select(columns))?;
+            let height = packed.task_rows(context, rows.len());
+            let tasks = rows.chunks(height).zip(out.chunks_mut(height * stride));
+            context.for_each(tasks, packed.work(rows.len()), |(rows, out)| {
+                packed.entries(&store.select(rows), &mut out[index * batch..], stride)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Σⱼ weightsⱼ K(rowᵢ, columnsⱼ) for each of `rows`.
+    pub fn product(
+        &self,
+        context: &Context,
+        precision: Precision,
+        (rows, columns): (&[u32], &[u32]),
+        weights: &[f64],
+    ) -> Result<Vec<Estimate>> {
+        let mut out = memory::reserved(rows.len())?;
+        out.resize(rows.len(), Estimate::default());
+        let span = (rows, columns);
+        match (self.features(), self.tiled(precision), precision) {
+            _ if columns.is_empty() || rows.is_empty() => {}
+            (Some(features), ..) => {
+                features.product(context, precision, span, weights, &mut out)?
+            }
+            (_, Some(tiled), Precision::Single) => {
+                self.tile_product::<f32>(context, tiled, span, weights, &mut out)?;
+            }
+            (_, Some(tiled), _) => {
+                self.tile_product::<f64>(context, tiled, span, weights, &mut out)?
+            }
+            (_, None, Precision::Single) => {
+                precomputed::product(context, (self.x, &self.rows), span, weights, &mut out)?;
+            }
+            (_, None, _) => self.exact_product(context, span, weights, &mut out)?,
+        }
+        Ok(out)
+    }
+
+    fn tile_product<T: Real>(
+        &self,
+        context: &Context,
+        (layout, store): (&Layout, &RowStore),
+        (rows, columns): (&[u32], &[u32]),
+        weights: &[f64],
+        out: &mut [Estimate],
+    ) -> Result<()> {
+        let batch = Columns::<T>::batch(layout);
+        for (columns, weights) in columns.chunks(batch).zip(weights.chunks(batch)) {
+            let packed = Columns::<T>::pack(context, self.kernel, layout, &store.select(columns))?;
+            let weights = packed.weigh(weights)?;
+            let height = packed.task_rows(context, rows.len());
+            let tasks = rows.chunks(height).zip(out.chunks_mut(height));
+            context.for_each(tasks, packed.work(rows.len()), |(rows, out)| {
+                packed.add_products(&store.select(rows), &weights, out)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn exact_product(
+        &self,
+        context: &Context,
+        (rows, columns): (&[u32], &[u32]),
+        weights: &[f64],
+        out: &mut [Estimate],
+    ) -> Result<()> {
+        let row_work = self.exact_work(columns);
+        let height = EXACT_TASK_WORK.div_ceil(row_work);
+        let tasks = rows.chunks(height).zip(out.chunks_mut(height));
+        context.for_each(tasks, rows.len().saturating_mul(row_work), |(rows, out)| {
+            for (&row, out) in rows.iter().zip(out) {
+                let terms = columns.iter().zip(weights);
+                *out = exact_sum(terms.map(|(&column, weight)| weight * self.exact(row, column)));
+            }
+            Ok(())
+        })
+    }
+
+    fn exact_work(&self, columns: &[u32]) -> usize {
+        EXACT_COST * columns.len() * if self.prepared.is_some() { self.x.row_cost() } else { 1 }
+    }
+
+    #[inline]
+    fn exact(&self, row: u32, column: u32) -> f64 {
+        let (row, column) = (self.rows[row as usize] as usize, self.rows[column as usize] as usize);
+        match self.prepared {
+            Some(_) => self.kernel.exact(self.x.line(row), self.x.line(column)),
+            None => self.x.line(row).values()[column],
+        }
+    }
+}

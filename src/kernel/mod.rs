@@ -1,0 +1,22 @@
+//! Kernel values: blocks of them, and their products with a vector, each with an error bound.
+//!
+//! [`Gram`] is all that a solver sees. Dense, sparse and precomputed data differ only below it.
+
+mod cache;
+mod columns;
+mod function;
+mod gram;
+mod linear;
+mod matrix;
+mod precomputed;
+mod rounding;
+mod tile;
+
+pub(crate) use cache::ColumnCache;
+pub(crate) use columns::Columns;
+pub use function::Kernel;
+pub use gram::Gram;
+pub(crate) use linear::Features;
+pub use matrix::kernel_matrix;
+pub use rounding::{Estimate, Precision};
+pub(crate) use rounding::{Weights, exact_sum};

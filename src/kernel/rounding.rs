@@ -1,0 +1,172 @@
+//! Bounds on the rounding error of Σⱼ wⱼ k(x, zⱼ) as the tile computes it.
+//!
+//! With u the roundoff, m a row's stored values and N its squared norm after scaling:
+//!
+//! - An RBF value has relative error at most u·(e(x) + e(z)) with e = (κm + 6)·N·ln 2, from the
+//!   expanded form of the distance. κ is ½, or 1 where the norm is summed in the same precision.
+//! - Any other value has absolute error at most u·d·(m + 6)·s(x)·s(z), where d is the degree and
+//!   s is [`Kernel::magnitude`].
+//!
+//! The function's own evaluation and the summation add a count of roundings to either factor.
+//! Each bound splits into a factor of the row and a sum over the columns, the *mass*, which the
+//! tile accumulates beside the value.
+
+use std::f64::consts::LN_2;
+use std::ops::AddAssign;
+
+use super::Kernel;
+use crate::Result;
+use crate::data::Size;
+use crate::memory::Buffer;
+use crate::simd::slices::ExactSum;
+use crate::simd::{MOST_LANES, Real};
+
+/// Roundings in an exponential or a power, a weight's conversion and a sum across lanes.
+const FIXED_ROUNDINGS: f64 = 12.0;
+/// The bounds are first-order. They hold, with [`SECOND_ORDER`], up to this relative error.
+const FIRST_ORDER_LIMIT: f64 = 0.04;
+const SECOND_ORDER: f64 = 1.1;
+/// float32 is used where kernel values stay within this factor of one.
+const SINGLE_RANGE: f64 = 1e18;
+
+/// The arithmetic in which kernel values are computed, from fastest to most exact.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precision {
+    /// The SIMD tile in float32.
+    Single,
+    /// The SIMD tile in float64.
+    Double,
+    /// The kernel's definition in float64, on the caller's rows, with compensated sums.
+    Exact,
+}
+
+impl Precision {
+    /// The fastest precision that keeps the relative error of kernel values under `error`.
+    pub(crate) fn sufficient(
+        kernel: Kernel,
+        sizes: impl Iterator<Item = Size>,
+        error: f64,
+    ) -> Self {
+        let (mut single, mut double, mut magnitude) = (0.0f64, 0.0f64, 0.0f64);
+        for size in sizes {
+            single = single.max(roundings::<f32>(kernel, size));
+            double = double.max(roundings::<f64>(kernel, size));
+            magnitude = magnitude.max(kernel.magnitude(size.squared_norm).powi(2));
+        }
+        let in_range = (1.0 / SINGLE_RANGE..SINGLE_RANGE).contains(&magnitude);
+        if in_range && single * f32::ROUNDOFF < error {
+            Self::Single
+        } else if double * f64::ROUNDOFF < error {
+            Self::Double
+        } else {
+            Self::Exact
+        }
+    }
+
+    /// The next more exact precision.
+    pub fn finer(self) -> Option<Self> {
+        match self {
+            Self::Single => Some(Self::Double),
+            Self::Double => Some(Self::Exact),
+            Self::Exact => None,
+        }
+    }
+}
+
+/// A computed number, and a bound on its distance from the true one.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Estimate {
+    /// The number.
+    pub value: f64,
+    /// The bound. It is infinite where the precision was unfit for the data.
+    pub error: f64,
+}
+
+impl AddAssign for Estimate {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.value += other.value;
+        self.error += other.error + f64::ROUNDOFF * self.value.abs();
+    }
+}
+
+/// A compensated sum. Its error is float64's floor: what one rounding of each term can move it.
+pub fn exact_sum(terms: impl Iterator<Item = f64>) -> Estimate {
+    let (mut sum, mut mass) = (ExactSum::default(), 0.0);
+    for term in terms {
+        sum.add(term);
+        mass += term.abs();
+    }
+    Estimate { value: sum.value(), error: f64::ROUNDOFF * mass }
+}
+
+/// A row's part in the error of a kernel value, in roundings.
+#[inline(always)]
+fn roundings<T: Real>(kernel: Kernel, size: Size) -> f64 {
+    let terms = f64::from(size.terms);
+    match kernel {
+        Kernel::Rbf { .. } => {
+            let share = if T::ROUNDOFF > f64::ROUNDOFF { 0.5 } else { 1.0 };
+            LN_2 * (share * terms + 6.0) * size.squared_norm
+        }
+        Kernel::Polynomial { degree, .. } => f64::from(degree) * (terms + 6.0),
+        _ => terms + 6.0,
+    }
+}
+
+/// The weights of a product, ready for the tile.
+pub struct Weights<T> {
+    /// wⱼ in units of the largest, then zeros.
+    pub values: Buffer<T>,
+    /// Each column's part in the mass. For RBF the tile multiplies it by the kernel value.
+    pub masses: Buffer<T>,
+    kernel: Kernel,
+    unit: f64,
+    /// Roundings that do not depend on the rows.
+    fixed: f64,
+    /// `fixed` plus the columns' mean roundings; infinite if any column is past the limit.
+    typical: f64,
+}
+
+impl<T: Real> Weights<T> {
+    /// `depth` is the longest chain of additions that the caller's sum makes in `T`.
+    pub fn new(kernel: Kernel, sizes: &[Size], weights: &[f64], depth: usize) -> Result<Self> {
+        let unit = weights.iter().fold(f64::MIN_POSITIVE, |unit, weight| unit.max(weight.abs()));
+        let fixed = FIXED_ROUNDINGS + depth as f64;
+        let (mut total, mut most) = (0.0, 0.0f64);
+        for &size in sizes {
+            total += roundings::<T>(kernel, size);
+            most = most.max(roundings::<T>(kernel, size));
+        }
+        let typical = fixed + total / sizes.len().max(1) as f64;
+        let padded = sizes.len() + 8 * MOST_LANES;
+        let (mut values, mut masses) = (Buffer::zeroed(padded)?, Buffer::zeroed(padded)?);
+        let slots = values.iter_mut().zip(masses.iter_mut());
+        for ((value, mass), (&size, weight)) in slots.zip(sizes.iter().zip(weights)) {
+            let factor = match kernel.is_rbf() {
+                true => typical + roundings::<T>(kernel, size),
+                false => kernel.magnitude(size.squared_norm),
+            };
+            (*value, *mass) =
+                (T::from_f64(weight / unit), T::from_f64(weight.abs() / unit * factor));
+        }
+        let typical = if most * T::ROUNDOFF < FIRST_ORDER_LIMIT { typical } else { f64::INFINITY };
+        Ok(Self { values, masses, kernel, unit, fixed, typical })
+    }
+
+    /// The product for a row, from the tile's two sums.
+    #[inline(always)]
+    pub fn estimate(&self, row: Size, sum: f64, mass: f64) -> Estimate {
+        let own = self.fixed + roundings::<T>(self.kernel, row);
+        // RBF: e(x) + e(z) ≤ max(1, e(x)/e₀)·(e₀ + e(z)) for any e₀.
+        let factor = match self.kernel.is_rbf() {
+            true => (own / self.typical).max(1.0),
+            false => own * self.kernel.magnitude(row.squared_norm),
+        };
+        let flushed = self.values.len() as f64 * (T::LEAST_EXPONENT + 1.0).exp2();
+        let error = self.unit * (SECOND_ORDER * T::ROUNDOFF * factor * mass + flushed);
+        let bounded =
+            own.max(self.typical) * T::ROUNDOFF < FIRST_ORDER_LIMIT && (error + sum).is_finite();
+        Estimate { value: self.unit * sum, error: if bounded { error } else { f64::INFINITY } }
+    }
+}

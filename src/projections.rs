@@ -1,0 +1,137 @@
+//! Euclidean projections, each solved through its dual by the code that trains the machines.
+
+use crate::data::{Matrix, indices};
+use crate::error::require;
+use crate::kernel::{Gram, Kernel};
+use crate::runtime::Context;
+use crate::simd::slices::{ExactSum, add_scaled, dot};
+use crate::solver::projection::{Slice, Values};
+use crate::solver::{Method, Problem, Settings, Solver, Variable, Workspace};
+use crate::{Error, Result, memory};
+
+/// The accuracy sought for a polyhedron, relative to the point's worst violation.
+const SOUGHT: f64 = 1e-11;
+/// A point that float64 cannot bring nearer than this, on the same scale, is not in the set.
+const ACCEPTED: f64 = 1e-6;
+
+/// Projects `point` onto {x : x ≥ 0, Σx = total}.
+pub fn simplex(context: &Context, point: &mut [f64], total: f64) -> Result<()> {
+    check_point(point)?;
+    require!(total.is_finite(), "total must be finite; got {total}");
+    require!(
+        total >= 0.0 && !point.is_empty(),
+        "the simplex is empty: it needs an entry and a total >= 0"
+    );
+    // λ lies within `total` below the largest entry, and Newton's steps rise to it from there.
+    let largest = point.iter().fold(f64::NEG_INFINITY, |most, &v| if v > most { v } else { most });
+    point.iter_mut().for_each(|v| *v = (*v - largest).max(-total));
+    let (lower, upper) = (Values::Constant(0.0), Values::Constant(f64::INFINITY));
+    Slice { weights: Values::Constant(1.0), lower, upper, total }
+        .project(context, point, -total)
+        .map(drop)
+}
+
+/// Projects `point` onto a box cut by a hyperplane.
+pub fn box_hyperplane(context: &Context, point: &mut [f64], set: Slice) -> Result<()> {
+    check_point(point)?;
+    for values in [set.weights, set.lower, set.upper] {
+        let fits = !matches!(values, Values::Each(values) if values.len() != point.len());
+        require!(fits, "a, lower and upper must be scalars or have the length of v");
+    }
+    require!(set.total.is_finite(), "total must be finite; got {}", set.total);
+    let (mut least, mut most, mut mass, mut unit) = (0.0, 0.0, 0.0, 0.0f64);
+    for index in 0..point.len() {
+        let (weight, lower, upper) =
+            (set.weights.at(index), set.lower.at(index), set.upper.at(index));
+        require!(weight.is_finite(), "a must be finite");
+        require!(!lower.is_nan() && !upper.is_nan(), "lower and upper must not be NaN");
+        let holds = lower <= upper && lower < f64::INFINITY && upper > f64::NEG_INFINITY;
+        require!(holds, "the feasible set is empty: entry {index} has bounds {lower} and {upper}");
+        if weight != 0.0 {
+            let ends = [weight * lower, weight * upper];
+            (least, most) = (least + ends[0].min(ends[1]), most + ends[0].max(ends[1]));
+            mass += ends.iter().filter(|end| end.is_finite()).map(|end| end.abs()).sum::<f64>();
+            unit = unit.max(weight.abs());
+        }
+    }
+    let slack = f64::EPSILON * mass * (point.len() as f64).sqrt();
+    require!(
+        least - slack <= set.total && set.total <= most + slack,
+        "the feasible set is empty: within the box, a·x ranges from {least} to {most}, not {}",
+        set.total
+    );
+    // Weights near one keep their squares in range.
+    let unit = if unit > 0.0 { unit.log2().floor().exp2() } else { 1.0 };
+    let mut weights = memory::reserved(point.len())?;
+    weights.extend((0..point.len()).map(|index| set.weights.at(index) / unit));
+    Slice { weights: Values::Each(&weights), total: set.total / unit, ..set }
+        .project(context, point, 0.0)?;
+    require!(point.iter().all(|x| x.is_finite()), "the projection overflows float64");
+    Ok(())
+}
+
+/// Projects `point` onto {x : Ax ≤ b}, with A given by rows.
+///
+/// The result is v − Aᵀλ, where λ ≥ 0 minimises ½‖Aᵀλ‖² − λᵀ(Av − b). One more variable, free
+/// and with a row of zeros, takes up Σλ, which makes this the program of [`crate::solver`].
+pub fn polyhedron(context: &Context, point: &mut [f64], a: &[f64], b: &[f64]) -> Result<()> {
+    let empty = || Error::Invalid("the feasible set is empty: no x has A x <= b".into());
+    check_point(point)?;
+    let (count, width) = (b.len(), point.len());
+    require!(
+        width > 0 && a.len() == count * width,
+        "A must have a row for each entry of b and a column for each of v"
+    );
+    require!(
+        a.iter().all(|a| a.is_finite()) && !b.iter().any(|b| b.is_nan()),
+        "A must be finite, and b not NaN"
+    );
+    let (mut normals, mut variables) = (memory::reserved(a.len() + width)?, Vec::new());
+    for (row, &bound) in a.chunks(width).zip(b).filter(|(_, bound)| **bound < f64::INFINITY) {
+        let unit = row.iter().fold(0.0f64, |most, a| most.max(a.abs()));
+        if bound == f64::NEG_INFINITY || (unit == 0.0 && bound < 0.0) {
+            return Err(empty());
+        } else if unit > 0.0 {
+            let norm = unit * ExactSum::of(row.iter().map(|a| (a / unit).powi(2))).sqrt();
+            normals.extend(row.iter().map(|a| a / norm));
+            let along = dot(&normals[normals.len() - width..], point);
+            // The margin keeps rounding from emptying a set that has no interior.
+            let margin = 4.0 * f64::EPSILON * (dot(point, point).sqrt() + (bound / norm).abs());
+            variables.push(Variable::reaching(f64::INFINITY, along - bound / norm - margin));
+        }
+    }
+    let worst = variables.iter().fold(0.0f64, |most, variable| most.max(variable.linear));
+    if worst == 0.0 {
+        return Ok(());
+    }
+    variables
+        .iter_mut()
+        .for_each(|variable| variable.linear = (variable.linear / worst).max(-1e100));
+    variables.push(Variable { lower: f64::NEG_INFINITY, ..Variable::reaching(f64::INFINITY, 0.0) });
+    normals.resize(variables.len() * width, 0.0);
+
+    let (matrix, members) =
+        (Matrix::dense(&normals, variables.len(), width)?, indices(variables.len()));
+    let gram = Gram::new(context, Kernel::Linear, &matrix, members.clone(), false)?;
+    let settings =
+        Settings { method: Method::ProjectedGradient, tol: SOUGHT, ..Settings::default() };
+    let problem = Problem { variables, paired: false, totals: vec![0.0] };
+    let mut workspace = Workspace::default();
+    match Solver::new(&gram, &members, &settings, &mut workspace)?
+        .solve(context, &problem, None, &settings)
+    {
+        Ok(solution) if solution.violation <= ACCEPTED => {
+            for (normal, multiplier) in normals.chunks(width).zip(solution.beta) {
+                add_scaled(point, -worst * multiplier, normal);
+            }
+            Ok(())
+        }
+        Ok(_) | Err(Error::NotSeparable) => Err(empty()),
+        Err(error) => Err(error),
+    }
+}
+
+fn check_point(point: &[f64]) -> Result<()> {
+    require!(crate::data::Line::Dense(point).check().is_ok(), "v contains NaN or infinity");
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! The calls that need no model.
+
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
+use pyo3::prelude::*;
+
+use super::arguments::{KernelSpec, Rows, elements};
+use super::running::run;
+use crate::solver::projection::{Slice, Values};
+use crate::svm::{Targets, TrainingSet};
+use crate::{data, kernel, projections, svm};
+
+/// The cost of projecting one entry, in multiply-adds.
+const ENTRY_WORK: usize = 64;
+
+/// A flat array to fill, in either precision.
+#[derive(FromPyObject)]
+pub enum Reals<'py> {
+    Double(PyReadwriteArray1<'py, f64>),
+    Single(PyReadwriteArray1<'py, f32>),
+}
+
+#[pyfunction]
+pub fn kernel_matrix(
+    py: Python,
+    kernel: KernelSpec,
+    x: Rows,
+    z: Option<Rows>,
+    out: Reals,
+    n_jobs: Option<i64>,
+) -> PyResult<()> {
+    let (kernel, x, z) = (kernel.kernel()?, x.matrix()?, z.as_ref().map(Rows::matrix).transpose()?);
+    let sides = (&x, z.as_ref().unwrap_or(&x));
+    let load = (n_jobs, (x.rows() * sides.1.rows()).saturating_mul(x.row_cost() + 16));
+    match out {
+        Reals::Double(mut out) => {
+            let out = out.as_slice_mut()?;
+            run(py, load, None, |context| kernel::kernel_matrix(context, kernel, sides, out))
+        }
+        Reals::Single(mut out) => {
+            let out = out.as_slice_mut()?;
+            run(py, load, None, |context| kernel::kernel_matrix(context, kernel, sides, out))
+        }
+    }
+}
+
+#[pyfunction]
+pub fn weighted_variance(
+    py: Python,
+    x: Rows,
+    weights: PyReadonlyArray1<f64>,
+    n_jobs: Option<i64>,
+) -> PyResult<f64> {
+    let (x, weights) = (x.matrix()?, elements(&weights)?);
+    run(py, (n_jobs, 4 * x.rows() * x.row_cost()), None, |context| {
+        data::weighted_variance(context, &x, weights)
+    })
+}
+
+#[pyfunction]
+pub fn enclosing_radius_squared(
+    py: Python,
+    kernel: KernelSpec,
+    x: Rows,
+    rows: PyReadonlyArray1<u32>,
+    n_jobs: Option<i64>,
+) -> PyResult<f64> {
+    let (kernel, x, rows) = (kernel.kernel()?, &x.matrix()?, elements(&rows)?.to_vec());
+    let work = TrainingSet { x, kernel, targets: Targets::Absent }.work();
+    run(py, (n_jobs, work), None, |context| svm::enclosing_radius_squared(context, kernel, x, rows))
+}
+
+#[pyfunction]
+pub fn simplex(py: Python, mut point: PyReadwriteArray1<f64>, total: f64) -> PyResult<()> {
+    let point = point.as_slice_mut()?;
+    run(py, (None, ENTRY_WORK * point.len()), None, |context| {
+        projections::simplex(context, point, total)
+    })
+}
+
+/// An array of one value stands for that value everywhere.
+fn values<'a>(array: &'a PyReadonlyArray1<f64>) -> PyResult<Values<'a>> {
+    let values = elements(array)?;
+    Ok(if let [value] = *values { Values::Constant(value) } else { Values::Each(values) })
+}
+
+#[pyfunction]
+pub fn box_hyperplane(
+    py: Python,
+    mut point: PyReadwriteArray1<f64>,
+    weights: PyReadonlyArray1<f64>,
+    lower: PyReadonlyArray1<f64>,
+    upper: PyReadonlyArray1<f64>,
+    total: f64,
+) -> PyResult<()> {
+    let set =
+        Slice { weights: values(&weights)?, lower: values(&lower)?, upper: values(&upper)?, total };
+    let point = point.as_slice_mut()?;
+    run(py, (None, ENTRY_WORK * point.len()), None, |context| {
+        projections::box_hyperplane(context, point, set)
+    })
+}
+
+#[pyfunction]
+pub fn polyhedron(
+    py: Python,
+    mut point: PyReadwriteArray1<f64>,
+    a: PyReadonlyArray2<f64>,
+    b: PyReadonlyArray1<f64>,
+) -> PyResult<()> {
+    let (point, a, b) = (point.as_slice_mut()?, elements(&a)?, elements(&b)?);
+    run(py, (None, a.len().saturating_mul(b.len())), None, |context| {
+        projections::polyhedron(context, point, a, b)
+    })
+}

@@ -1,0 +1,72 @@
+//! Runs a job without the GIL, while signals and a progress callback are still served.
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::runtime::{self, Context, Progress, Threads};
+use crate::{Error, Result};
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::OutOfMemory(_) | Error::NoThreads(_) => {
+                PyMemoryError::new_err(error.to_string())
+            }
+            Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+            _ => PyValueError::new_err(error.to_string()),
+        }
+    }
+}
+
+/// `n_jobs` in joblib's sense, but for `None`, which means every core allowed.
+fn threads(n_jobs: Option<i64>) -> Threads {
+    match n_jobs {
+        None => Threads::Default,
+        Some(count @ 0..) => Threads::Exactly(count as usize),
+        Some(negative) => Threads::AllBut(!negative as usize),
+    }
+}
+
+/// Runs `job`. An exception from a signal handler or from `watch` stops it, and is raised.
+pub fn run<R: Send>(
+    py: Python,
+    (n_jobs, work): (Option<i64>, usize),
+    watch: Option<&Py<PyAny>>,
+    job: impl FnOnce(&Context) -> Result<R> + Send,
+) -> PyResult<R> {
+    let raised = OnceLock::new();
+    let watcher = |Progress { done, total, violation }| {
+        let outcome = Python::attach(|py| {
+            py.check_signals()?;
+            watch.map(|watch| watch.call1(py, (done, total, violation))).transpose().map(drop)
+        });
+        outcome.map_err(|error| raised.set(error)).is_ok()
+    };
+    let result = py.detach(|| runtime::run(threads(n_jobs), work, &watcher, job));
+    raised.into_inner().map_or_else(|| Ok(result?), Err)
+}
+
+/// The threads that `n_jobs` stands for.
+#[pyfunction]
+pub fn thread_count(n_jobs: Option<i64>) -> usize {
+    threads(n_jobs).count()
+}
+
+/// For threadpoolctl, which finds libraries by their symbols.
+// SAFETY: the crate's prefix keeps the name from clashing with another symbol.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+pub extern "C" fn margrave_get_num_threads() -> c_int {
+    runtime::default_threads() as c_int
+}
+
+/// For threadpoolctl.
+// SAFETY: the crate's prefix keeps the name from clashing with another symbol.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+pub extern "C" fn margrave_set_num_threads(limit: c_int) {
+    runtime::set_thread_limit(limit.max(0) as usize);
+}

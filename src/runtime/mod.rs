@@ -1,0 +1,9 @@
+//! Threads, interruption and progress: how a job runs, apart from what it computes.
+//!
+//! Work is cut into pieces whose results never depend on the thread count.
+
+mod context;
+mod pool;
+
+pub use context::{Context, Progress, Watcher};
+pub use pool::{Threads, default_threads, run, set_thread_limit};

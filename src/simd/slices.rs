@@ -1,0 +1,76 @@
+//! Sums over slices, in an order that the source fixes, so that the compiler may vectorise them.
+//!
+//! Call these inside a `vectorized!` block.
+
+/// Partial sums kept side by side: enough to hide the latency of an addition.
+pub const STRANDS: usize = 16;
+
+/// Σ term(aᵢ, bᵢ), where index i adds to strand i mod [`STRANDS`].
+#[inline(always)]
+pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let mut strands = [0.0; STRANDS];
+    let (a_chunks, a_rest) = a.as_chunks::<STRANDS>();
+    let (b_chunks, b_rest) = b[..a.len()].as_chunks::<STRANDS>();
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        for lane in 0..STRANDS {
+            strands[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let mut sum = fold(strands);
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        sum += term(a, b);
+    }
+    sum
+}
+
+/// The sum of the strands, pairwise.
+#[inline(always)]
+pub fn fold(mut strands: [f64; STRANDS]) -> f64 {
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            strands[lane] += strands[lane + half];
+        }
+    }
+    strands[0]
+}
+
+#[inline(always)]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    sum_pairs(a, b, |a, b| a * b)
+}
+
+/// sum += factor · values
+#[inline(always)]
+pub fn add_scaled(sum: &mut [f64], factor: f64, values: &[f64]) {
+    for (sum, value) in sum.iter_mut().zip(values) {
+        *sum += factor * value;
+    }
+}
+
+/// A sum that carries its own rounding errors along (Knuth's two-sum).
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ExactSum {
+    sum: f64,
+    lost: f64,
+}
+
+impl ExactSum {
+    #[inline(always)]
+    pub fn add(&mut self, term: f64) {
+        let sum = self.sum + term;
+        let taken = sum - self.sum;
+        self.lost += (self.sum - (sum - taken)) + (term - taken);
+        self.sum = sum;
+    }
+
+    #[inline(always)]
+    pub fn value(self) -> f64 {
+        self.sum + self.lost
+    }
+
+    pub fn of(terms: impl IntoIterator<Item = f64>) -> f64 {
+        let mut sum = Self::default();
+        terms.into_iter().for_each(|term| sum.add(term));
+        sum.value()
+    }
+}

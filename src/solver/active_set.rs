@@ -1,0 +1,239 @@
+//! The active-set method: Newton steps on a face of the box, for blocks on which first-order
+//! methods crawl (a large C, unscaled features, low rank).
+//!
+//! Each group has an *anchor*, which absorbs the moves of the others and so keeps the sum. The
+//! *members* move freely; over them the reduced matrix Hᵢⱼ − Hᵢₐ − Hₐⱼ + Hₐₐ is positive definite
+//! and factored. A variable that would make it singular moves along the flat direction until
+//! some variable meets a bound, as in the simplex method.
+
+use super::block::{Block, Ending};
+use super::cholesky::Cholesky;
+use super::meter::Meter;
+use super::projection::clip;
+use crate::Result;
+use crate::simd::slices::add_scaled;
+use crate::simd::{Real, vectorized};
+
+/// Curvature under this many roundings of the diagonal is taken for none.
+const FLAT_ROUNDINGS: f64 = 8.0;
+/// Steps in a row that may achieve nothing before the method gives up.
+const IDLE_STEPS: usize = 24;
+/// A flat direction is a ray only if the objective falls this fast along it; less is rounding.
+const RAY_SLOPE: f64 = 1e-4;
+
+/// A rough count of the cycles that [`solve`] would take from here.
+pub fn cycles<T: Real>(block: &Block<T>) -> f64 {
+    let (free, len) = (block.free_count() as f64, block.len() as f64);
+    let step = 500.0 + 3.0 * len + free * (40.0 + free / 2.0 + len / 5.0);
+    free * free * (20.0 + free / 18.0) + (10.0 + free / 2.0) * step
+}
+
+pub fn solve<T: Real>(block: &mut Block<T>, tolerance: f64, meter: &mut Meter) -> Result<Ending> {
+    let mut face = Face::new(block, meter)?;
+    let mut pull = vec![0.0; block.len()];
+    let (mut idle, mut flat_member) = (0, None);
+    for _ in 0..100 + 20 * block.len() {
+        meter.look_up()?;
+        if meter.limit().is_some() {
+            return Ok(Ending::Done);
+        }
+        let moves = face.newton_direction(block);
+        block.multiply(meter.context, &moves, &mut pull)?;
+        let Some(Stride { length, blocker, decrease }) = line_search(block, &moves, &pull) else {
+            return Ok(Ending::Ray);
+        };
+        if length > 0.0 {
+            for &(i, direction) in &moves {
+                block.beta[i] =
+                    clip(block.beta[i] + length * direction, block.lower[i], block.upper[i]);
+            }
+            vectorized!(_ => add_scaled(&mut block.scores, -length, &pull));
+            meter.step(decrease);
+        }
+        let outsider = flat_member.take().inspect(|_| face.pop());
+        idle += 1;
+        if let Some((index, bound)) = blocker {
+            block.beta[index] = bound;
+            face.release(block, index, outsider, meter)?;
+            idle = if length > 0.0 { 0 } else { idle };
+        } else {
+            let gap = block.gap();
+            meter.observe_block(gap);
+            if gap <= tolerance {
+                return Ok(Ending::Done);
+            }
+            if let Some(entering) = face.worst_outsider(block, gap / 4.0) {
+                flat_member = (!face.push(block, entering)).then_some(entering);
+                idle = if length > 0.0 && outsider.is_none() { 0 } else { idle };
+            }
+        }
+        if idle > IDLE_STEPS {
+            break;
+        }
+    }
+    Ok(Ending::Tired)
+}
+
+#[derive(Default)]
+struct Stride {
+    length: f64,
+    /// The variable that meets a bound, and that bound.
+    blocker: Option<(usize, f64)>,
+    decrease: f64,
+}
+
+/// The best step along d within the box, given H·d; none if there is no end to the descent.
+fn line_search<T: Real>(block: &Block<T>, moves: &[(usize, f64)], pull: &[f64]) -> Option<Stride> {
+    let (mut slope, mut curvature, mut noise, mut size) = (0.0, 0.0, 0.0, 0.0);
+    let (mut room, mut blocker, mut open) = (f64::INFINITY, None, false);
+    for &(i, direction) in moves.iter().filter(|(_, direction)| *direction != 0.0) {
+        slope += direction * block.scores[i];
+        curvature += direction * pull[i];
+        noise += FLAT_ROUNDINGS * T::ROUNDOFF * direction * direction * block.entry(i, i).abs();
+        size += direction.abs();
+        let bound = if direction > 0.0 { block.upper[i] } else { block.lower[i] };
+        open |= bound.is_infinite();
+        if (bound - block.beta[i]) / direction < room {
+            (room, blocker) = ((bound - block.beta[i]) / direction, Some((i, bound)));
+        }
+    }
+    if slope <= 0.0 || !(slope + curvature + noise).is_finite() {
+        return Some(Stride::default());
+    }
+    let best = if curvature < -noise { f64::INFINITY } else { slope / curvature.max(noise) };
+    if best < room && (curvature > noise || !open || slope < RAY_SLOPE * size) {
+        return Some(Stride {
+            length: best,
+            blocker: None,
+            decrease: best * (slope - 0.5 * best * curvature),
+        });
+    }
+    let blocked = room <= best && room.is_finite();
+    blocked.then_some(Stride {
+        length: room,
+        blocker,
+        decrease: room * (slope - 0.5 * room * curvature),
+    })
+}
+
+struct Face {
+    /// The anchor of each variable's group.
+    anchors: Vec<usize>,
+    members: Vec<usize>,
+    factor: Cholesky,
+}
+
+impl Face {
+    fn new<T: Real>(block: &Block<T>, meter: &mut Meter) -> Result<Self> {
+        let mut face =
+            Self { anchors: Vec::new(), members: Vec::new(), factor: Cholesky::default() };
+        for group in &block.groups {
+            face.anchors.resize(group.end, roomiest(block, group.clone()).unwrap_or(0));
+        }
+        let mut free: Vec<usize> = (0..block.len()).filter(|&i| block.room(i) > 0.0).collect();
+        // Those likely to leave come last, where leaving is cheapest.
+        free.sort_by(|&i, &j| block.room(j).total_cmp(&block.room(i)));
+        face.extend(block, free, meter)?;
+        Ok(face)
+    }
+
+    /// Admits each candidate that brings curvature.
+    fn extend<T: Real>(
+        &mut self,
+        block: &Block<T>,
+        candidates: Vec<usize>,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        for candidate in candidates {
+            meter.look_up()?;
+            if candidate != self.anchors[candidate] && !self.push(block, candidate) {
+                self.pop();
+            }
+        }
+        Ok(())
+    }
+
+    /// Admits a variable, and returns whether it brings curvature.
+    fn push<T: Real>(&mut self, block: &Block<T>, j: usize) -> bool {
+        let a = self.anchors[j];
+        let reduced = |i: usize| {
+            let b = self.anchors[i];
+            (block.entry(j, i) - block.entry(j, b)) - (block.entry(a, i) - block.entry(a, b))
+        };
+        let height = block.entry(j, j).abs() + block.entry(a, a).abs();
+        let floor = if height > 0.0 { FLAT_ROUNDINGS * T::ROUNDOFF * height } else { f64::EPSILON };
+        let sound =
+            self.factor.push(self.members.iter().map(|&i| reduced(i)).collect(), reduced(j), floor);
+        self.members.push(j);
+        sound
+    }
+
+    fn pop(&mut self) {
+        self.members.pop();
+        self.factor.remove(self.members.len());
+    }
+
+    /// Lets go of a variable that met a bound, in whose place `outsider` may now fit.
+    fn release<T: Real>(
+        &mut self,
+        block: &Block<T>,
+        index: usize,
+        outsider: Option<usize>,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let mut candidates = Vec::from_iter(outsider.filter(|&outsider| outsider != index));
+        if let Some(place) = self.members.iter().position(|&member| member == index) {
+            self.members.remove(place);
+            self.factor.remove(place);
+        } else if self.anchors[index] == index {
+            candidates.splice(0..0, std::mem::take(&mut self.members));
+            self.factor = Cholesky::default();
+            let peers = candidates.iter().copied().filter(|&peer| self.anchors[peer] == index);
+            let heir = roomiest(block, peers).unwrap_or(index);
+            self.anchors
+                .iter_mut()
+                .filter(|anchor| **anchor == index)
+                .for_each(|anchor| *anchor = heir);
+        }
+        self.extend(block, candidates, meter)
+    }
+
+    /// The move to the minimum of the face, as (variable, change), anchors included.
+    fn newton_direction<T: Real>(&self, block: &Block<T>) -> Vec<(usize, f64)> {
+        let lead = |&i: &usize| block.scores[i] - block.scores[self.anchors[i]];
+        let mut changes: Vec<f64> = self.members.iter().map(lead).collect();
+        self.factor.solve(&mut changes);
+        let mut moves: Vec<_> = self.members.iter().copied().zip(changes).collect();
+        for group in block.groups.iter().filter(|group| !group.is_empty()) {
+            let sum: f64 =
+                moves.iter().filter(|(i, _)| group.contains(i)).map(|(_, change)| change).sum();
+            moves.push((self.anchors[group.start], -sum));
+        }
+        moves
+    }
+
+    /// The non-member that most wants to move against its anchor, if by more than `least`.
+    fn worst_outsider<T: Real>(&self, block: &Block<T>, least: f64) -> Option<usize> {
+        let (mut worst, mut most) = (None, least);
+        for i in 0..block.len() {
+            let lead = block.scores[i] - block.scores[self.anchors[i]];
+            if lead.abs() > most {
+                let open = if lead > 0.0 {
+                    block.beta[i] < block.upper[i]
+                } else {
+                    block.beta[i] > block.lower[i]
+                };
+                if open && !self.members.contains(&i) {
+                    (worst, most) = (Some(i), lead.abs());
+                }
+            }
+        }
+        worst
+    }
+}
+
+/// The candidate farthest from its bounds. One that is fixed comes last.
+fn roomiest<T: Real>(block: &Block<T>, candidates: impl Iterator<Item = usize>) -> Option<usize> {
+    let room = |i: usize| if block.lower[i] < block.upper[i] { block.room(i) } else { -1.0 };
+    candidates.max_by(|&i, &j| room(i).total_cmp(&room(j)))
+}

@@ -1,0 +1,219 @@
+//! The rounds of the outer loop, in one precision: choose a block, solve it, update, shrink.
+
+use super::block::{Block, Ending};
+use super::iterate::{Extremes, Iterate};
+use super::meter::Meter;
+use super::shrinking::Rota;
+use super::working_set::Survey;
+use super::{Method, Settings, Status};
+use crate::Result;
+use crate::data::{gather, indices};
+use crate::kernel::{ColumnCache, Precision};
+use crate::memory::Buffer;
+use crate::simd::slices::ExactSum;
+use crate::simd::{MOST_LANES, Real};
+
+/// The variables in a block at most, unless the caller chooses.
+pub const LARGEST_BLOCK: usize = 1024;
+/// The violators that a round takes in at most. More make fewer and longer rounds.
+const FRESH_VARIABLES: usize = 256;
+/// A block is solved to this share of the gap. Solving further is wasted on the next violators.
+const BLOCK_SHARE: f64 = 0.1;
+/// Error bounds of the tile overstate the real errors by about this factor.
+const PESSIMISM: f64 = 1000.0;
+/// A gap that grows by this factor in an open box has no end.
+const RUNAWAY: f64 = 1e15;
+
+/// Why the rounds stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pause {
+    /// The active rows meet the target.
+    Reached,
+    /// The gap is down to the scores' rounding errors.
+    Noisy,
+    /// The gap has stopped falling.
+    Stuck,
+    /// The objective seems to fall without end.
+    Ray,
+    Limit(Status),
+}
+
+pub struct Descent<'a, 'b> {
+    pub iterate: Iterate<'b>,
+    pub rota: Rota,
+    pub meter: Meter<'b>,
+    pub precision: Precision,
+    pub settings: &'b Settings,
+    pub cache: &'b mut ColumnCache<'a>,
+    pub matrix: &'b mut Buffer<u64>,
+    /// Whether all variables form one block.
+    pub whole: bool,
+    /// The last block's variables, newest first.
+    pub block: Vec<u32>,
+    pub first_gap: Option<f64>,
+}
+
+impl Descent<'_, '_> {
+    /// Runs rounds until the active rows' gap is at most `target`, or there is a reason to pause.
+    pub fn descend(&mut self, target: f64) -> Result<Pause> {
+        match self.precision {
+            Precision::Single => self.rounds::<f32>(target),
+            _ => self.rounds::<f64>(target),
+        }
+    }
+
+    fn rounds<T: Real>(&mut self, target: f64) -> Result<Pause> {
+        let (context, count) = (self.meter.context, self.iterate.beta.len());
+        let size = self.settings.block_size.unwrap_or(LARGEST_BLOCK).max(4);
+        let fresh = self.settings.block_size.map_or(FRESH_VARIABLES, |_| (size / 2).max(4));
+        let patience = if self.whole { 3 } else { 50 + 8 * count / fresh };
+        let mut marks = vec![false; count];
+        let (mut best_gap, mut fruitless, mut changed) = (f64::INFINITY, 0, usize::MAX);
+        let mut polished = !(self.whole && self.settings.polish);
+        loop {
+            self.meter.look_up()?;
+            let survey = Survey::take(
+                context,
+                &self.iterate,
+                &self.rota.active,
+                if self.whole { 1 } else { fresh / 2 },
+            )?;
+            let gap = survey.gap();
+            self.meter.observe(gap);
+            context.report(|progress| progress.violation = gap);
+            fruitless = if gap < 0.99 * best_gap { 0 } else { fruitless + 1 };
+            best_gap = best_gap.min(gap);
+            if gap <= target && polished {
+                return Ok(Pause::Reached);
+            }
+            if let Some(pause) = self.obstacle(&survey, fruitless > patience) {
+                return Ok(pause);
+            }
+            if self.whole {
+                self.block = indices(count);
+            } else {
+                // A pass over the rows is worth making once the updates have cost far more.
+                if self.settings.shrinking && changed >= 128 && !self.cache.is_paying() {
+                    self.rota.shrink(&self.iterate, &survey.extremes);
+                    changed = 0;
+                }
+                survey.renew(&self.iterate, &mut self.block, &mut marks, (fresh, size));
+            }
+            let tolerance = match self.whole {
+                true => target.max(f64::EPSILON * gap),
+                false => (0.5 * target).max(BLOCK_SHARE * gap),
+            };
+            match self.improve_block::<T>(&survey.extremes, tolerance, !polished)? {
+                None => return Ok(Pause::Ray),
+                Some(0) if gap > target && self.meter.limit().is_none() => return Ok(Pause::Stuck),
+                Some(moved) => changed = changed.saturating_add(moved + 16),
+            }
+            polished = true;
+        }
+    }
+
+    fn obstacle(&mut self, survey: &Survey, out_of_patience: bool) -> Option<Pause> {
+        let gap = survey.gap();
+        let first_gap = *self.first_gap.get_or_insert(gap);
+        let tight = self.precision == Precision::Exact || self.cache.gram().features().is_some();
+        let noise = survey.error / if tight { 8.0 } else { PESSIMISM };
+        if gap > RUNAWAY * first_gap.max(1.0) && self.iterate.problem.has_open_box() {
+            Some(Pause::Ray)
+        } else if let Some(status) = self.meter.limit() {
+            Some(Pause::Limit(status))
+        } else if gap > 0.0 && gap < noise && noise.is_finite() {
+            Some(Pause::Noisy)
+        } else {
+            out_of_patience.then_some(Pause::Stuck)
+        }
+    }
+
+    /// Solves the block and updates the active rows. Returns how many rows changed; none on a ray.
+    fn improve_block<T: Real>(
+        &mut self,
+        extremes: &[Extremes],
+        tolerance: f64,
+        polish: bool,
+    ) -> Result<Option<usize>> {
+        let Self { iterate, cache, meter, rota, .. } = self;
+        let (context, problem) = (meter.context, iterate.problem);
+        let mut variables = self.block.clone();
+        variables.sort_unstable_by_key(|&v| (iterate.freedom[v as usize].group(), v));
+        let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
+        cache.cover::<T>(&rota.active, self.precision);
+        if self.whole {
+            cache.admit::<T>(context, &rota.active, |_| true)?;
+        }
+
+        // An odd number of vectors to a row keeps the rows from evicting one another.
+        let (len, stride) = (rows.len(), (rows.len().div_ceil(MOST_LANES) | 1) * MOST_LANES);
+        let matrix = self.matrix.reuse::<T>(len * stride)?;
+        cache.block(context, &rows, (matrix, stride))?;
+        let parts = gather(&problem.variables, &variables);
+        for (index, (row, part)) in matrix.chunks_mut(stride).zip(&parts).enumerate() {
+            row[index] += T::from_f64(part.ridge);
+            row[len..].fill(T::default());
+        }
+        let start = gather(&iterate.beta, &variables);
+        let end_of = |group: usize| parts.partition_point(|part| usize::from(part.group) < group);
+        let centred = |(&v, part): (&u32, &super::Variable)| {
+            iterate.score(v as usize) - extremes[usize::from(part.group)].middle()
+        };
+        let mut block = Block {
+            matrix,
+            stride,
+            beta: start.clone(),
+            scores: variables.iter().zip(&parts).map(centred).collect(),
+            lower: parts.iter().map(|part| part.lower).collect(),
+            upper: parts.iter().map(|part| part.upper).collect(),
+            groups: (0..extremes.len()).map(|group| end_of(group)..end_of(group + 1)).collect(),
+        };
+
+        let mut ending = block.solve(self.settings.method, tolerance, meter)?;
+        if polish && ending == Ending::Done {
+            ending = block.polish(meter)?;
+        }
+        if ending == Ending::Ray || !block.beta.iter().all(|beta| beta.is_finite()) {
+            return Ok(None);
+        }
+        if !matches!(self.settings.method, Method::PlainGradient { .. }) {
+            tidy(&mut block, &start);
+        }
+
+        let mut changes = Vec::new();
+        for ((&v, &row), (&new, old)) in
+            variables.iter().zip(&rows).zip(block.beta.iter().zip(start))
+        {
+            if new != old {
+                iterate.set(v as usize, new);
+                changes.push((row, new - old));
+            }
+        }
+        changes.sort_by_key(|change| change.0);
+        let by_row = changes.chunk_by(|a, b| a.0 == b.0);
+        let (columns, weights): (Vec<u32>, Vec<f64>) =
+            by_row.map(|same| (same[0].0, same.iter().map(|change| change.1).sum::<f64>())).unzip();
+        cache.admit::<T>(context, &columns, |row| iterate.has_free(row))?;
+        iterate.add(&rota.active, cache.product::<T>(context, (&rota.active, &columns), &weights)?);
+        Ok(Some(columns.len()))
+    }
+}
+
+/// Removes what rounding left: values a hair from a bound, and the drift of each group's sum.
+fn tidy<T: Real>(block: &mut Block<T>, start: &[f64]) {
+    let largest = block.beta.iter().chain(start).fold(0.0f64, |most, beta| most.max(beta.abs()));
+    for (beta, (&lower, &upper)) in block.beta.iter_mut().zip(block.lower.iter().zip(&block.upper))
+    {
+        let hair = 4.0 * f64::EPSILON * largest.min(upper - lower);
+        *beta =
+            [lower, upper].into_iter().find(|bound| (*beta - bound).abs() <= hair).unwrap_or(*beta);
+    }
+    for group in block.groups.clone() {
+        let drift = ExactSum::of(group.clone().flat_map(|i| [block.beta[i], -start[i]]));
+        let moved = group.filter(|&i| block.beta[i] != start[i]);
+        let roomiest = moved.max_by(|&i, &j| block.room(i).total_cmp(&block.room(j)));
+        if let Some(index) = roomiest.filter(|&i| block.room(i) > 2.0 * drift.abs()) {
+            block.beta[index] -= drift;
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! One quadratic program, one outer loop, and interchangeable solvers for its blocks.
+//!
+//! Nothing here knows of labels, losses, storage or Python. [`Problem`] states the program.
+
+mod active_set;
+mod block;
+mod certificate;
+mod cholesky;
+mod coordinate_descent;
+mod descent;
+mod iterate;
+mod meter;
+mod outer;
+mod primal_newton;
+mod problem;
+mod projected_gradient;
+pub mod projection;
+mod root;
+mod settings;
+mod shrinking;
+mod smo;
+mod working_set;
+
+pub use certificate::Level;
+pub use meter::Record;
+pub use outer::{Solution, Solver, Workspace};
+pub use primal_newton::Hyperplane;
+pub use problem::{Problem, Variable};
+pub use settings::{Method, Settings, Status};

@@ -1,0 +1,311 @@
+//! The outer loop: descend, restore the rows set aside, certify, and go on in a finer precision
+//! wherever the present one makes no progress.
+
+use super::certificate::{Certificate, Level};
+use super::descent::{Descent, LARGEST_BLOCK, Pause};
+use super::iterate::Iterate;
+use super::meter::{Meter, Record};
+use super::primal_newton::{self, Hyperplane};
+use super::problem::MOST_GROUPS;
+use super::shrinking::Rota;
+use super::working_set::Survey;
+use super::{Method, Problem, Settings, Status, coordinate_descent};
+use crate::data::{gather, indices};
+use crate::error::require;
+use crate::kernel::{ColumnCache, Estimate, Gram, Precision};
+use crate::memory::{self, Buffer};
+use crate::runtime::Context;
+use crate::{Error, Result};
+
+/// Up to this many variables, one float64 block is faster than rounds of smaller ones.
+const WHOLE_VARIABLES: usize = 192;
+/// The share of `tol` at which the rounds aim, leaving the rest for their rounding errors.
+const AIM: f64 = 0.9;
+/// Certificates without progress, in the finest precision, before a solve counts as stalled.
+const STRIKES: usize = 3;
+/// The memory that a solve takes for each variable, beside the workspace.
+const VARIABLE_BYTES: usize = 128;
+/// The memory that it takes for packed columns and for the factor of a block.
+const SCRATCH_BYTES: usize = 12 << 20;
+
+/// A feasible point, and how good it is.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Solution {
+    /// The variables.
+    pub beta: Vec<f64>,
+    /// The multiplier of each group.
+    pub levels: Vec<Level>,
+    /// The objective.
+    pub objective: f64,
+    /// The gap over all rows, in float64; zero if it is negative.
+    pub violation: f64,
+    /// The block-solver steps taken.
+    pub steps: u64,
+    /// How the solve ended.
+    pub status: Status,
+    /// The course of the solve, if it was asked for.
+    pub history: Vec<Record>,
+    /// For a linear kernel whose dual stalled: the solution of the primal, which does not cancel.
+    pub primal: Option<Hyperplane>,
+}
+
+/// Large buffers that successive solvers can share.
+#[derive(Default)]
+pub struct Workspace {
+    cache: Buffer<u64>,
+    matrix: Buffer<u64>,
+}
+
+impl Workspace {
+    /// The bytes that a solver over so many rows will fill at most.
+    pub fn bytes(gram: &Gram, rows: usize, settings: &Settings) -> usize {
+        let block = (2 * rows).min(LARGEST_BLOCK);
+        Self::cache_bytes(gram, rows, settings) + 12 * block * block
+    }
+
+    fn cache_bytes(gram: &Gram, rows: usize, settings: &Settings) -> usize {
+        ColumnCache::useful_bytes(gram, rows).min(settings.cache_bytes)
+    }
+}
+
+/// Solves a series of problems over the same rows. Each reuses the kernel work of the last.
+pub struct Solver<'a> {
+    gram: &'a Gram<'a>,
+    members: &'a [u32],
+    cache: ColumnCache<'a>,
+    matrix: &'a mut Buffer<u64>,
+    coefficients: Vec<f64>,
+    fitted: Vec<Estimate>,
+    precision: Precision,
+}
+
+impl<'a> Solver<'a> {
+    /// A solver whose rows are the given `members` of the Gram matrix.
+    pub fn new(
+        gram: &'a Gram<'a>,
+        members: &'a [u32],
+        settings: &Settings,
+        workspace: &'a mut Workspace,
+    ) -> Result<Self> {
+        require!(
+            members.iter().all(|&row| (row as usize) < gram.rows().len()),
+            "a member is out of range"
+        );
+        let values =
+            workspace.cache.reuse(Workspace::cache_bytes(gram, members.len(), settings) / 8)?;
+        if members.len() > WHOLE_VARIABLES {
+            memory::ensure(SCRATCH_BYTES + 2 * VARIABLE_BYTES * members.len())?;
+        }
+        Ok(Self {
+            gram,
+            members,
+            cache: ColumnCache::new(gram, members, values),
+            matrix: &mut workspace.matrix,
+            coefficients: vec![0.0; members.len()],
+            fitted: vec![Estimate::default(); members.len()],
+            precision: gram.fastest(),
+        })
+    }
+
+    /// Kβ for each row, at the last solution.
+    pub fn fitted(&self) -> &[Estimate] {
+        &self.fitted
+    }
+
+    /// Solves `problem`, from the feasible point nearest in spirit to `start` if there is one.
+    pub fn solve(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        start: Option<Vec<f64>>,
+        settings: &Settings,
+    ) -> Result<Solution> {
+        let count = problem.variables.len();
+        require!(
+            count == self.members.len() * problem.per_row(),
+            "the problem does not fit the rows"
+        );
+        require!(
+            start.as_ref().is_none_or(|start| start.len() == count),
+            "the start does not fit the problem"
+        );
+        require!(
+            (1..=MOST_GROUPS).contains(&problem.totals.len()),
+            "a problem has one or two groups"
+        );
+        require!(settings.tol > 0.0, "tol must be positive; got {}", settings.tol);
+        let mut meter = Meter::new(context, settings);
+        let whole = count <= settings.block_size.unwrap_or(WHOLE_VARIABLES);
+        meter.sees_every_step = whole && settings.history;
+        if whole {
+            self.precision = self.precision.max(Precision::Double);
+        }
+        let mut beta = start.unwrap_or_else(|| vec![0.0; count]);
+        if !whole && settings.method == Method::Auto {
+            self.start_linear(problem, &mut beta, settings.tol, &mut meter)?;
+        }
+        problem.make_feasible(&mut beta);
+        self.jump(context, problem.coefficients(&beta))?;
+
+        let iterate = Iterate::new(problem, beta, &mut self.fitted);
+        meter.objective = iterate.objective().value;
+        let mut descent = Descent {
+            iterate,
+            rota: Rota::new(self.members.len()),
+            meter,
+            precision: self.precision,
+            settings,
+            cache: &mut self.cache,
+            matrix: self.matrix,
+            whole,
+            block: Vec::new(),
+            first_gap: None,
+        };
+        let (certificate, status) = converge(&mut descent, (self.gram, self.members))?;
+        let Descent { iterate: Iterate { beta, .. }, mut meter, precision, .. } = descent;
+        (self.coefficients, self.precision) =
+            (problem.coefficients(&beta), precision.min(Precision::Double).max(self.precision));
+        meter.objective = certificate.objective.value;
+        meter.observe(certificate.gap);
+        let primal = match self.gram.features().filter(|_| status == Status::Stalled) {
+            Some(features) => primal_newton::polish(features, self.members, problem, &mut meter)?,
+            None => None,
+        };
+        Ok(Solution {
+            beta,
+            levels: certificate.levels,
+            objective: certificate.objective.value,
+            violation: certificate.gap,
+            steps: meter.steps,
+            status,
+            history: meter.history.unwrap_or_default(),
+            primal,
+        })
+    }
+
+    /// With a linear kernel, methods that keep w bring `beta` close for far less than the rounds.
+    fn start_linear(
+        &self,
+        problem: &Problem,
+        beta: &mut Vec<f64>,
+        tol: f64,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let Some(features) = self.gram.features() else { return Ok(()) };
+        if let Some(solved) = primal_newton::start(features, self.members, problem, tol, meter)? {
+            *beta = solved;
+        } else if beta.len() > LARGEST_BLOCK {
+            problem.make_feasible(beta);
+            coordinate_descent::improve(features, self.members, problem, beta, tol, meter)?;
+        }
+        Ok(())
+    }
+
+    /// Moves to other coefficients. Whatever part is a multiple of the old ones needs no kernel work.
+    fn jump(&mut self, context: &Context, coefficients: Vec<f64>) -> Result<()> {
+        let pairs = || coefficients.iter().zip(&self.coefficients);
+        let mut ratios: Vec<f64> =
+            pairs().filter(|(_, old)| **old != 0.0).map(|(new, old)| new / old).collect();
+        let middle = ratios.len() / 2;
+        let ratio = if ratios.is_empty() {
+            0.0
+        } else {
+            *ratios.select_nth_unstable_by(middle, f64::total_cmp).1
+        };
+        let mut changes: Vec<f64> = pairs().map(|(new, old)| new - ratio * old).collect();
+        let rows = indices(changes.len());
+        let differs = |&row: &u32| {
+            changes[row as usize].abs() > 4.0 * f64::EPSILON * coefficients[row as usize].abs()
+        };
+        let columns: Vec<u32> = rows.iter().copied().filter(differs).collect();
+        changes = gather(&changes, &columns);
+        let changes = match self.precision {
+            Precision::Single => {
+                self.cache.kept_product::<f32>(context, self.precision, (&rows, &columns), &changes)
+            }
+            _ => {
+                self.cache.kept_product::<f64>(context, self.precision, (&rows, &columns), &changes)
+            }
+        }?;
+        for (fitted, change) in self.fitted.iter_mut().zip(changes) {
+            // The roundings that `differs` ignores are a few times float64's floor, as is any bound.
+            let error = if ratio == 0.0 { 0.0 } else { fitted.error * ratio.abs() };
+            let error = if self.precision == Precision::Exact { 9.0 * error } else { 2.0 * error };
+            *fitted = Estimate { value: fitted.value * ratio, error };
+            *fitted += change;
+        }
+        Ok(())
+    }
+}
+
+/// Alternates rounds and certificates until one of them settles how the solve ends.
+fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certificate, Status)> {
+    let (context, tol) = (descent.meter.context, descent.settings.tol);
+    let mut target = if descent.whole { 0.999 * tol } else { AIM * tol };
+    let (mut last_gap, mut last_objective, mut strikes) = (None, f64::INFINITY, 0);
+    loop {
+        let pause = descent.descend(target)?;
+        if !descent.rota.is_whole() {
+            descent.rota.restore(context, rows, descent.precision, &mut descent.iterate)?;
+            if pause == Pause::Reached
+                && Survey::take(context, &descent.iterate, &descent.rota.active, 1)?.gap() > target
+            {
+                continue;
+            }
+        }
+        let certificate =
+            Certificate::issue(context, rows, &mut descent.iterate, descent.precision, tol)?;
+        let Certificate { gap, bound, objective, .. } = certificate;
+        if bound <= tol {
+            return Ok((certificate, Status::Converged));
+        }
+        let error = bound - gap;
+        let progress = match pause {
+            Pause::Limit(status) => return Ok((certificate, status)),
+            Pause::Ray => false,
+            Pause::Stuck => {
+                objective.value + objective.error < last_objective && last_gap.is_some()
+            }
+            Pause::Reached | Pause::Noisy => {
+                gap < 0.25 * last_gap.or(descent.first_gap).unwrap_or(0.0)
+            }
+        };
+        (last_gap, last_objective) = (Some(gap), last_objective.min(objective.value));
+        target = AIM * target.min((tol - error).max(0.5 * tol));
+        let hopeless = error >= tol && gap <= error;
+        match descent.precision.finer() {
+            _ if hopeless && pause != Pause::Ray => return stalled(descent, certificate, rows.0),
+            _ if progress => {}
+            Some(finer) => descent.precision = finer,
+            None if pause == Pause::Ray => return endless(descent, certificate, rows.0),
+            None if strikes == STRIKES => return stalled(descent, certificate, rows.0),
+            None => strikes += 1,
+        }
+    }
+}
+
+/// A hard margin that stalls with rows on the wrong side has met float64's idea of a ray.
+fn stalled(
+    descent: &Descent,
+    certificate: Certificate,
+    gram: &Gram,
+) -> Result<(Certificate, Status)> {
+    if certificate.bound >= 1.0 && descent.iterate.problem.has_open_box() {
+        return endless(descent, certificate, gram);
+    }
+    Ok((certificate, Status::Stalled))
+}
+
+fn endless(
+    descent: &Descent,
+    certificate: Certificate,
+    gram: &Gram,
+) -> Result<(Certificate, Status)> {
+    let ridged = descent.iterate.problem.variables.iter().any(|variable| variable.ridge > 0.0);
+    match (gram.kernel().is_semidefinite(), ridged) {
+        // Strictly convex: the ridge is merely lost in the rounding of the diagonal.
+        (true, true) => Ok((certificate, Status::Stalled)),
+        (true, false) => Err(Error::NotSeparable),
+        (false, _) => Err(Error::Unbounded(gram.kernel().name())),
+    }
+}

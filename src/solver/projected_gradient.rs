@@ -1,0 +1,195 @@
+//! Projected gradient, "dual on dual": β ← Π(β + s/L), where s holds the scores and the
+//! projection Π is itself solved through its dual, by one bisection for each group.
+//!
+//! The accelerated form steps from an extrapolated point (Nesterov), drops its momentum when that
+//! points uphill (O'Donoghue and Candès, 2015), and lets L follow the curvature that it meets.
+
+use super::active_set;
+use super::block::{Block, Ending};
+use super::meter::Meter;
+use super::projection::{Slice, Values};
+use crate::Result;
+use crate::simd::slices::{ExactSum, dot};
+use crate::simd::{Real, vectorized};
+
+/// L shrinks by this after each step. Lower tries longer steps, and has more of them rejected.
+const RELAXATION: f64 = 0.9;
+/// A gap that grows by this factor is running away.
+const RUNAWAY: f64 = 1e12;
+
+/// The textbook method, with the fixed step 1/`lipschitz`.
+pub fn plain<T: Real>(
+    block: &mut Block<T>,
+    tolerance: f64,
+    lipschitz: f64,
+    meter: &mut Meter,
+) -> Result<Ending> {
+    let mut step = Step::new(block);
+    loop {
+        let gap = block.gap();
+        meter.observe_block(gap);
+        if gap <= tolerance || meter.limit().is_some() {
+            return Ok(Ending::Done);
+        }
+        step.propose(block, 0.0, lipschitz, meter)?;
+        if step.moves.is_empty() || gap > RUNAWAY * step.first_gap {
+            return Ok(Ending::Tired);
+        }
+        step.accept(block, meter);
+    }
+}
+
+/// Runs until the gap is within `tolerance`, or the work reaches `patience` times what the
+/// active-set method would take.
+pub fn accelerated<T: Real>(
+    block: &mut Block<T>,
+    tolerance: f64,
+    patience: f64,
+    meter: &mut Meter,
+) -> Result<Ending> {
+    let mut step = Step::new(block);
+    let height = (0..block.len()).fold(0.0f64, |most, i| most.max(block.entry(i, i).abs()));
+    let mut lipschitz = if height > 0.0 { height } else { 1.0 };
+    let (mut streak, mut cycles, mut budget) = (0.0f64, 0.0, 0.0);
+    loop {
+        let gap = block.gap();
+        meter.observe_block(gap);
+        if gap <= tolerance || meter.limit().is_some() {
+            return Ok(Ending::Done);
+        }
+        if cycles > budget {
+            budget = patience * active_set::cycles(block);
+        }
+        if cycles > budget || gap > RUNAWAY * step.first_gap || lipschitz < T::ROUNDOFF * height {
+            return Ok(Ending::Tired);
+        }
+        let momentum = streak / (streak + 3.0);
+        step.propose(block, momentum, lipschitz, meter)?;
+        cycles += 600.0 + block.len() as f64 * (8.0 + step.moves.len() as f64 / 6.0);
+        let Bend { squared_length, curvature, along_motion } = step.bend(momentum);
+        if !(curvature + squared_length).is_finite() {
+            return Ok(Ending::Tired);
+        }
+        if curvature > lipschitz * squared_length {
+            lipschitz = (1.5 * lipschitz).max(curvature / squared_length);
+        } else if streak > 0.0 && step.decrease(block) < 0.0 {
+            streak = 0.0;
+        } else {
+            step.accept(block, meter);
+            streak = if along_motion < 0.0 { 0.0 } else { streak + 1.0 };
+            lipschitz *= RELAXATION;
+        }
+    }
+}
+
+/// A trial step d, and the accepted one before it.
+struct Step {
+    point: Vec<f64>,
+    change: Vec<f64>,
+    /// H·d
+    pull: Vec<f64>,
+    last_change: Vec<f64>,
+    last_pull: Vec<f64>,
+    moves: Vec<(usize, f64)>,
+    totals: Vec<f64>,
+    /// Each group's last multiplier, times L.
+    levels: Vec<f64>,
+    first_gap: f64,
+}
+
+/// Products of e, the trial step as taken from the extrapolated point.
+struct Bend {
+    /// eᵀe
+    squared_length: f64,
+    /// eᵀHe
+    curvature: f64,
+    /// eᵀd
+    along_motion: f64,
+}
+
+impl Step {
+    fn new<T: Real>(block: &Block<T>) -> Self {
+        let zeros = || vec![0.0; block.len()];
+        let total = |group: &std::ops::Range<usize>| {
+            ExactSum::of(block.beta[group.clone()].iter().copied())
+        };
+        Self {
+            point: zeros(),
+            change: zeros(),
+            pull: zeros(),
+            last_change: zeros(),
+            last_pull: zeros(),
+            moves: Vec::new(),
+            totals: block.groups.iter().map(total).collect(),
+            levels: vec![0.0; block.groups.len()],
+            first_gap: block.gap(),
+        }
+    }
+
+    fn propose<T: Real>(
+        &mut self,
+        block: &Block<T>,
+        momentum: f64,
+        lipschitz: f64,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        meter.look_up()?;
+        let (len, length) = (block.len(), 1.0 / lipschitz);
+        let (point, beta, scores) =
+            (&mut self.point[..len], &block.beta[..len], &block.scores[..len]);
+        let (last_change, last_pull) = (&self.last_change[..len], &self.last_pull[..len]);
+        vectorized!(_ => for i in 0..len {
+            // Scores are linear in β, so the extrapolated point needs no product of its own.
+            point[i] = beta[i] + momentum * last_change[i] + length * (scores[i] - momentum * last_pull[i]);
+        });
+        for ((group, &total), level) in block.groups.iter().zip(&self.totals).zip(&mut self.levels)
+        {
+            let (lower, upper) = (
+                Values::Each(&block.lower[group.clone()]),
+                Values::Each(&block.upper[group.clone()]),
+            );
+            let slice = Slice { weights: Values::Constant(1.0), lower, upper, total };
+            *level = lipschitz
+                * slice.project(meter.context, &mut point[group.clone()], *level * length)?;
+        }
+        self.moves.resize(len + 1, (0, 0.0));
+        let mut count = 0;
+        for (i, change) in self.change.iter_mut().enumerate() {
+            *change = point[i] - beta[i];
+            self.moves[count] = (i, *change);
+            count += usize::from(*change != 0.0);
+        }
+        self.moves.truncate(count);
+        block.multiply(meter.context, &self.moves, &mut self.pull)
+    }
+
+    fn bend(&self, momentum: f64) -> Bend {
+        let beyond = |now: &[f64], last: &[f64]| -> Vec<f64> {
+            vectorized!(_ => now.iter().zip(last).map(|(now, last)| now - momentum * last).collect())
+        };
+        let (step, pull) =
+            (beyond(&self.change, &self.last_change), beyond(&self.pull, &self.last_pull));
+        vectorized!(_ => Bend {
+            squared_length: dot(&step, &step),
+            curvature: dot(&step, &pull),
+            along_motion: dot(&step, &self.change),
+        })
+    }
+
+    /// sᵀd − ½ dᵀHd
+    fn decrease<T: Real>(&self, block: &Block<T>) -> f64 {
+        vectorized!(_ => dot(&self.change, &block.scores) - 0.5 * dot(&self.change, &self.pull))
+    }
+
+    fn accept<T: Real>(&mut self, block: &mut Block<T>, meter: &mut Meter) {
+        meter.step(self.decrease(block));
+        // Keeping each group's level at zero spares the next projection a cancellation.
+        for (group, level) in block.groups.iter().zip(&mut self.levels) {
+            let (scores, level) = (&mut block.scores[group.clone()], std::mem::take(level));
+            vectorized!(_ => scores.iter_mut().zip(&self.pull[group.clone()]).for_each(|(s, pull)| *s -= pull + level));
+        }
+        std::mem::swap(&mut block.beta, &mut self.point);
+        std::mem::swap(&mut self.change, &mut self.last_change);
+        std::mem::swap(&mut self.pull, &mut self.last_pull);
+    }
+}

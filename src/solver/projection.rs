@@ -1,0 +1,129 @@
+//! Projection onto a box cut by a hyperplane, through its own dual:
+//!
+//! ```text
+//! minimise ½‖x − v‖²   with   lower ≤ x ≤ upper,   aᵀx = total
+//! ```
+//!
+//! The dual has the one variable λ, and x = clip(v − λa). The sum aᵀx falls as λ grows, so λ is
+//! found by bisection.
+
+use fearless_simd::prelude::*;
+
+use super::root::{self, Sample};
+use crate::Result;
+use crate::runtime::Context;
+use crate::simd::{Vector, constant, load_padded, slices, vectorized};
+
+/// Entries summed in one run. Short runs keep the rounding of a long sum small.
+const RUN: usize = 1 << 13;
+
+/// One value for each entry.
+#[derive(Debug, Clone, Copy)]
+pub enum Values<'a> {
+    /// The same for all.
+    Constant(f64),
+    /// Each its own.
+    Each(&'a [f64]),
+}
+
+impl Values<'_> {
+    /// The value for one entry.
+    #[inline(always)]
+    pub fn at(self, index: usize) -> f64 {
+        match self {
+            Self::Constant(value) => value,
+            Self::Each(values) => values[index],
+        }
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(self, simd: S, at: usize) -> Vector<f64, S> {
+        match self {
+            Self::Constant(value) => constant::<f64, S>(simd, value),
+            Self::Each(values) => load_padded(simd, values, at),
+        }
+    }
+}
+
+/// The set {x : lower ≤ x ≤ upper, aᵀx = total}.
+#[derive(Debug, Clone, Copy)]
+pub struct Slice<'a> {
+    /// The hyperplane's normal a.
+    pub weights: Values<'a>,
+    /// The box's lower bounds.
+    pub lower: Values<'a>,
+    /// The box's upper bounds.
+    pub upper: Values<'a>,
+    /// The value of aᵀx.
+    pub total: f64,
+}
+
+impl Slice<'_> {
+    /// Replaces `point` by its projection, and returns λ. The search starts at `guess`.
+    ///
+    /// The set must not be empty; if it is, the result is the corner nearest to the hyperplane.
+    pub fn project(&self, context: &Context, point: &mut [f64], guess: f64) -> Result<f64> {
+        let steepest = match self.weights {
+            Values::Constant(weight) => weight * weight * point.len() as f64,
+            Values::Each(weights) => vectorized!(_ => slices::dot(weights, weights)),
+        };
+        let (multiplier, last) = root::find(guess, steepest, |multiplier| {
+            let runs = (0..point.len()).step_by(RUN).map(|at| at..point.len().min(at + RUN));
+            let parts = context.map(runs, 8 * point.len(), |run| {
+                Ok(vectorized!(simd => self.sample(simd, point, run, multiplier)))
+            })?;
+            Ok(parts.iter().fold(
+                Sample { value: -self.total, ..Sample::default() },
+                |sum, part| Sample {
+                    value: sum.value + part.value,
+                    fall: sum.fall + part.fall,
+                    tolerance: sum.tolerance + part.tolerance,
+                },
+            ))
+        })?;
+        // What λ is too coarse to express goes onto the free entries as a second, tiny step.
+        let remainder = if last.fall > 0.0 { last.value / last.fall } else { 0.0 };
+        vectorized!(_ => for (index, x) in point.iter_mut().enumerate() {
+            let (weight, lower, upper) = (self.weights.at(index), self.lower.at(index), self.upper.at(index));
+            let moved = *x - multiplier * weight;
+            let moved = if lower < moved && moved < upper { moved - remainder * weight } else { moved };
+            *x = clip(moved, lower, upper);
+        });
+        Ok(multiplier)
+    }
+
+    /// aᵀx and its rate of fall, over one run of entries.
+    #[inline(always)]
+    fn sample<S: Simd>(
+        &self,
+        simd: S,
+        point: &[f64],
+        run: std::ops::Range<usize>,
+        multiplier: f64,
+    ) -> Sample {
+        let zero = constant::<f64, S>(simd, 0.0);
+        let lane = Vector::<f64, S>::from_fn(simd, |lane| lane as f64);
+        let (mut sum, mut fall, mut mass) = (zero, zero, zero);
+        for at in run.clone().step_by(Vector::<f64, S>::LEN) {
+            let mut weight = self.weights.load(simd, at);
+            if at + Vector::<f64, S>::LEN > run.end {
+                weight = lane.simd_lt((run.end - at) as f64).select(weight, zero);
+            }
+            let (lower, upper) = (self.lower.load(simd, at), self.upper.load(simd, at));
+            let moved = load_padded(simd, point, at) - weight * multiplier;
+            let term = weight * moved.max(lower).min(upper);
+            sum += term;
+            mass += term.abs();
+            fall += (moved.simd_gt(lower) & moved.simd_lt(upper)).select(weight * weight, zero);
+        }
+        let tolerance = 4.0 * f64::EPSILON * mass.reduce_sum();
+        Sample { value: sum.reduce_sum(), fall: fall.reduce_sum(), tolerance }
+    }
+}
+
+/// `f64::clamp` without its panic, which would keep a loop from vectorising.
+#[inline(always)]
+pub(crate) fn clip(value: f64, lower: f64, upper: f64) -> f64 {
+    let raised = if value > lower { value } else { lower };
+    if raised < upper { raised } else { upper }
+}

@@ -1,0 +1,192 @@
+//! The five machines as instances of one program, in signed variables.
+//!
+//! | Machine | p | box | D | sums |
+//! |---|---|---|---|---|
+//! | classifier | y | y·[0, Cw] | 0 | 0 |
+//! | with squared loss | y | y·[0, ∞) | 1/(Cw) | 0 |
+//! | ν-classifier | 0 | y·[0, w] | 0 | ±½νΣw for each class |
+//! | regressor | y ∓ ε | ±[0, Cw] | 0 | 0 |
+//! | with squared loss | y ∓ ε | ±[0, ∞) | 1/(Cw) | 0 |
+//! | ν-regressor | y | ±[0, Cw] | 0 | ±½CνΣw for each side |
+//! | one-class | 0 | [0, w] | 0 | νΣw |
+
+use crate::Result;
+use crate::error::require;
+use crate::solver::{Level, Problem, Variable};
+
+/// A start's coefficients follow C if at least this share of their mass lies on the bound.
+const BOUND_SHARE: f64 = 0.1;
+/// A start's coefficient this near its bound, relatively, lay on it before it was rescaled.
+const ON_BOUND: f64 = 1e-12;
+
+/// How slack ξ is paid for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    /// C·ξ: the hinge, or the ε-insensitive loss.
+    Linear,
+    /// ½C·ξ²
+    Squared,
+}
+
+/// Which machine to fit. `c` may be infinite for a hard margin.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[allow(missing_docs, reason = "the fields are the literature's C, ν and ε")]
+pub enum Formulation {
+    /// `SVC`
+    Classifier { c: f64, loss: Loss },
+    /// `NuSVC`
+    NuClassifier { nu: f64 },
+    /// `SVR`
+    Regressor { c: f64, epsilon: f64, loss: Loss },
+    /// `NuSVR`
+    NuRegressor { c: f64, nu: f64 },
+    /// `OneClassSVM`
+    OneClass { nu: f64 },
+}
+
+/// A program, and what was done to the targets to pose it.
+pub struct Posed {
+    pub problem: Problem,
+    /// The factor, at most one, by which `tol` tightens where the scores are small by nature.
+    pub scale: f64,
+    /// What was subtracted from the targets.
+    pub shift: f64,
+}
+
+impl Formulation {
+    /// C, or one for the forms without it.
+    pub(super) fn c(self) -> f64 {
+        match self {
+            Self::Classifier { c, .. }
+            | Self::Regressor { c, .. }
+            | Self::NuRegressor { c, .. } => c,
+            Self::NuClassifier { .. } | Self::OneClass { .. } => 1.0,
+        }
+    }
+
+    pub(super) fn validate(self) -> Result<()> {
+        require!(self.c() > 0.0, "C must be positive; got {}", self.c());
+        if let Self::NuClassifier { nu } | Self::NuRegressor { nu, .. } | Self::OneClass { nu } =
+            self
+        {
+            require!(0.0 < nu && nu <= 1.0, "nu must be in (0, 1]; got {nu}");
+            require!(self.c().is_finite(), "C must be finite for NuSVR");
+        }
+        if let Self::Regressor { epsilon, .. } = self {
+            require!(
+                (0.0..f64::INFINITY).contains(&epsilon),
+                "epsilon must be finite and >= 0; got {epsilon}"
+            );
+        }
+        Ok(())
+    }
+
+    /// The program for rows with these targets (±1 for classes) and weights, none negative.
+    pub(super) fn pose(self, targets: &[f64], weights: &[f64]) -> Posed {
+        let rows = || targets.iter().copied().zip(weights.iter().copied());
+        let mass: f64 = weights.iter().sum();
+        let paired = matches!(self, Self::Regressor { .. } | Self::NuRegressor { .. });
+        let (mut shift, mut scale) = (0.0, 1.0);
+        if paired {
+            shift = rows().map(|(y, weight)| weight / mass * y).sum();
+            let spread =
+                rows().map(|(y, weight)| weight / mass * (y - shift).powi(2)).sum::<f64>().sqrt();
+            // A spread within the targets' own rounding is a constant.
+            scale = if spread > 64.0 * f64::EPSILON * shift.abs() { spread.min(1.0) } else { 1.0 };
+        }
+        let by_side =
+            |variable: Variable, side: f64| Variable { group: u8::from(side < 0.0), ..variable };
+        let both = |(y, weight): (f64, f64)| [1.0, -1.0].map(|side| (side, y - shift, weight));
+        let (variables, totals) = match self {
+            Self::Classifier { c, loss } => {
+                (rows().map(|(y, w)| penalised(y, y, c, w, loss)).collect(), vec![0.0])
+            }
+            Self::Regressor { c, epsilon, loss } => {
+                let variable =
+                    |(side, y, w): (f64, f64, f64)| penalised(side, y - side * epsilon, c, w, loss);
+                (rows().flat_map(both).map(variable).collect(), vec![0.0])
+            }
+            Self::NuClassifier { nu } => {
+                let class =
+                    |side: f64| rows().filter(|row| row.0 == side).map(|row| row.1).sum::<f64>();
+                // Only a fold of a feasible problem can need this cap.
+                let half = (0.5 * nu * mass).min(class(1.0)).min(class(-1.0));
+                (
+                    rows().map(|(y, w)| by_side(Variable::reaching(y * w, 0.0), y)).collect(),
+                    vec![half, -half],
+                )
+            }
+            Self::NuRegressor { c, nu } => {
+                let variable = |(side, y, w): (f64, f64, f64)| {
+                    by_side(Variable::reaching(side * c * w, y), side)
+                };
+                (
+                    rows().flat_map(both).map(variable).collect(),
+                    vec![0.5 * c * nu * mass, -0.5 * c * nu * mass],
+                )
+            }
+            Self::OneClass { nu } => {
+                scale = (nu * mass).min(1.0);
+                (weights.iter().map(|&w| Variable::reaching(w, 0.0)).collect(), vec![nu * mass])
+            }
+        };
+        Posed { problem: Problem { variables, paired, totals }, scale, shift }
+    }
+
+    /// A start for `problem` from the coefficients of a model that was fitted with `old_c`.
+    pub(super) fn seed(self, problem: &Problem, coefficients: &[f64], old_c: f64) -> Vec<f64> {
+        let mass: f64 = coefficients.iter().map(|coefficient| coefficient.abs()).sum();
+        let parts = || {
+            (0..problem.variables.len())
+                .map(|v| (&problem.variables[v], coefficients[problem.row(v)]))
+        };
+        let growth = self.c() / old_c;
+        let on_bound = |(variable, coefficient): &(&Variable, f64)| {
+            (growth * coefficient).abs() >= (1.0 - ON_BOUND) * variable.width()
+                && variable.width() > 0.0
+        };
+        let bound_mass = parts().filter(on_bound).map(|part| part.1.abs()).sum::<f64>()
+            / problem.per_row() as f64;
+        let factor = match self {
+            // Its model was divided by the margin.
+            Self::NuClassifier { .. } if old_c.is_nan() => 2.0 * problem.totals[0] / mass,
+            Self::NuRegressor { .. } => growth,
+            _ if growth.is_normal() && bound_mass > BOUND_SHARE * mass => growth,
+            _ => 1.0,
+        };
+        let seed = |(variable, coefficient): (&Variable, f64)| {
+            let beta = factor * coefficient;
+            let near = |bound: &f64| (beta / bound - 1.0).abs() < ON_BOUND;
+            [variable.lower, variable.upper].into_iter().find(near).unwrap_or(beta)
+        };
+        parts().map(seed).collect()
+    }
+
+    /// The intercept, and the margin by which the model is divided, from the groups' levels.
+    pub(super) fn read(self, levels: &[f64]) -> (f64, f64) {
+        let intercept = levels.iter().sum::<f64>() / levels.len() as f64;
+        (
+            intercept,
+            if let Self::NuClassifier { .. } = self { 0.5 * (levels[1] - levels[0]) } else { 1.0 },
+        )
+    }
+}
+
+/// The one-class intercept: the inlier end of what the scores allow, and a little more, so that
+/// rounding cannot reject a row on the boundary. `slack` is the part of `tol` left unused.
+pub fn inlier_intercept(level: Level, slack: f64) -> f64 {
+    let end = level.top.max(if level.bottom.is_finite() { level.bottom } else { level.top });
+    end + (1e-10 * end.abs() + 1e-7 * slack).min(0.5 * slack).max(4.0 * f64::EPSILON * end.abs())
+}
+
+/// A variable on one `side` of zero, whose slack costs `c · weight` under the loss.
+fn penalised(side: f64, linear: f64, c: f64, weight: f64, loss: Loss) -> Variable {
+    match loss {
+        _ if weight == 0.0 || c * weight == 0.0 => Variable::reaching(0.0, linear),
+        Loss::Linear => Variable::reaching(side * c * weight, linear),
+        Loss::Squared => Variable {
+            ridge: 1.0 / (c * weight),
+            ..Variable::reaching(side * f64::INFINITY, linear)
+        },
+    }
+}
