@@ -1,0 +1,157 @@
+"""From data as users hold it to the arrays that the extension takes. Nothing is changed in place.
+
+Plain arrays skip scikit-learn's validation, which takes longer than a small fit. The extension
+checks every value either way.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from margrave._margrave import MOST_CLASSES, MOST_FEATURES
+from margrave._types import Floats, Rows, SparseRows
+
+_REAL_KINDS = "fiub"
+
+
+def contiguous(values: Any, dtype: Any = np.float64) -> NDArray[Any]:
+    """`values` as an aligned array in C order, copied only if need be."""
+    array = np.ascontiguousarray(values, dtype=dtype)
+    return array if array.flags.aligned else array.copy()
+
+
+def real_array(values: Any, name: str) -> Floats:
+    """An array of any shape, of real numbers."""
+    if np.iscomplexobj(values):
+        raise ValueError(f"Complex data not supported in {name}")
+    return contiguous(values)
+
+
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in _REAL_KINDS
+
+
+def as_rows(X: Any) -> Rows:
+    """A two-dimensional input with at least one row and one feature."""
+    if _is_plain(X):
+        return contiguous(X)
+    if sp.issparse(X):
+        return sparse_rows(X)
+    if np.ma.is_masked(X):
+        raise ValueError("Input X has masked entries; remove or impute those values")
+    return contiguous(check_array(X, dtype="numeric", ensure_all_finite=False, input_name="X"))
+
+
+def sparse_rows(X: Any, allow_empty: bool = False) -> SparseRows:
+    if X.ndim != 2 or (0 in X.shape and not allow_empty):
+        raise ValueError(f"X needs two dimensions, a sample and a feature; got shape {X.shape}")
+    if X.shape[1] > MOST_FEATURES:
+        raise ValueError(f"X has {X.shape[1]} features, past the limit of {MOST_FEATURES}")
+    if X.dtype.kind not in _REAL_KINDS:
+        raise ValueError(f"Complex data not supported; X has dtype {X.dtype}")
+    if X.format != "csr":
+        # SciPy's conversions sort their input in place, and trust its indices.
+        X = X.copy()
+        if hasattr(X, "check_format"):
+            X.check_format()
+        X = X.astype(np.float64, copy=False).tocsr()
+    if len(X.indptr) != X.shape[0] + 1:
+        raise ValueError("the sparse matrix has a broken index pointer")
+    indices = X.indices
+    if indices.dtype != np.int32:
+        indices = indices.clip(-1, MOST_FEATURES)
+    indptr, indices = contiguous(X.indptr, np.int64), contiguous(indices, np.int32)
+    return SparseRows(indptr, indices, contiguous(X.data), X.shape[1])
+
+
+def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Rows:
+    """`as_rows`, with the estimator's feature count and names set or checked."""
+    if not (_is_plain(X) or sp.issparse(X)) or "feature_names_in_" in vars(estimator):
+        # A name that is wrong says more than a count that is wrong, and a shape more than both.
+        rows = as_rows(X)
+        validate_data(
+            estimator, X if hasattr(X, "shape") else rows, reset=reset, skip_check_array=True
+        )
+        return rows
+    rows = as_rows(X)
+    if reset:
+        estimator.n_features_in_ = rows.shape[1]
+    elif rows.shape[1] != estimator.n_features_in_:
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    return rows
+
+
+def csr(*arguments: Any, **options: Any) -> Any:
+    """A CSR matrix of the type that scikit-learn is set to return."""
+    arrays = get_config().get("sparse_interface") == "sparray"
+    return (sp.csr_array if arrays else sp.csr_matrix)(*arguments, **options)
+
+
+def dense(matrix: Any) -> Floats:
+    return contiguous(matrix.toarray() if sp.issparse(matrix) else matrix)
+
+
+def take_rows(rows: Rows, chosen: NDArray[Any]) -> Any:
+    """A copy of the chosen rows, as an array or a canonical CSR matrix."""
+    if not isinstance(rows, SparseRows):
+        return rows.take(chosen, axis=0)
+    taken = csr((rows.data, rows.indices, rows.indptr), shape=rows.shape)[chosen]
+    taken.sum_duplicates()
+    return taken
+
+
+def _column(y: Any, owner: str) -> NDArray[Any]:
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in _REAL_KINDS:
+        return y
+    if np.ma.is_masked(y):
+        raise ValueError("Input y has masked entries; remove those rows")
+    return column_or_1d(y, warn=True)
+
+
+def as_values(y: Any, owner: str) -> Floats:
+    """Regression targets."""
+    return real_array(_column(y, owner), "y")
+
+
+def as_labels(y: Any, owner: str) -> tuple[NDArray[Any], NDArray[np.uint32]]:
+    """The sorted classes, and each row's place among them."""
+    y = _column(y, owner)
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise ValueError("Input y contains NaN or infinity")
+    try:
+        classes = np.unique(y)
+    except TypeError as error:
+        raise ValueError("the labels cannot be sorted: y has missing or mixed types") from error
+    kind = classes.dtype.kind
+    if kind not in "iubU" and not (kind == "f" and (classes == classes.round()).all()):
+        check_classification_targets(classes[:20] if kind == "O" else classes.repeat(2))
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes)} classes, past the limit of {MOST_CLASSES}; "
+            "are the labels row ids?"
+        )
+    return classes, classes.searchsorted(y).astype(np.uint32)
+
+
+def as_weights(sample_weight: Any, count: int) -> Floats:
+    """One weight for each row. A negative weight becomes zero, which drops its row."""
+    if sample_weight is None:
+        return np.ones(count)
+    weights = real_array(np.asarray(sample_weight), "sample_weight")
+    if np.isscalar(sample_weight):
+        weights = np.full(count, weights[0])
+    if weights.shape != (count,):
+        raise ValueError(
+            f"sample_weight and X have incompatible shapes: {weights.shape} for {count} rows"
+        )
+    if not np.isfinite(weights).all():
+        raise ValueError("Input sample_weight contains NaN or infinity")
+    return weights.clip(min=0)
