@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
 /// From this size a buffer asks for huge pages, which cost far less to touch first and to stream.
-const MAPPED_BYTES: usize = 4 << 20;
+const MAPPED_BYTES: usize = 8 << 20;
 
 /// A zeroed slice that starts on a cache line.
 pub struct Buffer<T> {

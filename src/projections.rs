@@ -2,7 +2,7 @@
 
 use crate::data::{Matrix, indices};
 use crate::error::require;
-use crate::kernel::{Gram, Kernel};
+use crate::kernel::{Gram, Kernel, Purpose};
 use crate::runtime::Context;
 use crate::simd::slices::{ExactSum, add_scaled, dot};
 use crate::solver::projection::{Slice, Values};
@@ -112,7 +112,13 @@ pub fn polyhedron(context: &Context, point: &mut [f64], a: &[f64], b: &[f64]) ->
 
     let (matrix, members) =
         (Matrix::dense(&normals, variables.len(), width)?, indices(variables.len()));
-    let gram = Gram::new(context, Kernel::Linear, &matrix, members.clone(), false)?;
+    let gram = Gram::new(
+        context,
+        Kernel::Linear,
+        &matrix,
+        members.clone(),
+        Purpose { balanced: false, variables: members.len() },
+    )?;
     let settings =
         Settings { method: Method::ProjectedGradient, tol: SOUGHT, ..Settings::default() };
     let problem = Problem { variables, paired: false, totals: vec![0.0] };

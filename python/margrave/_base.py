@@ -24,7 +24,7 @@ from margrave._inputs import (
 from margrave._kernels import resolve_gamma
 from margrave._parameters import RULES, Rule, check
 from margrave._persistence import Persistent
-from margrave._reporting import warn_unless_converged, watch_fit
+from margrave._reporting import warn_of_no_margin, warn_unless_converged, watch_fit
 from margrave._types import (
     PRECOMPUTED,
     Floats,
@@ -113,6 +113,8 @@ class BaseSVM(Persistent):
         if self.fit_status_:
             worst = self.kkt_violation_.max()
             warn_unless_converged(owner, self.fit_status_, worst, self._solver_spec())
+        if arrays["degenerate"]:
+            warn_of_no_margin(arrays["degenerate"])
         return self
 
     def _read(self, X: Any, y: Any) -> Training:
@@ -154,13 +156,13 @@ class BaseSVM(Persistent):
 
     def _machine_spec(self) -> MachineSpec:
         get = vars(self).get
-        squared = get("loss", "").startswith("squared")
-        return (
-            self._machine,
-            float(get("C", 1)),
-            float(get("nu", 0)),
-            float(get("epsilon", 0)),
-            squared,
+        return MachineSpec(
+            name=self._machine,
+            C=float(get("C", 1)),
+            nu=float(get("nu", 0)),
+            epsilon=float(get("epsilon", 0)),
+            squared=get("loss", "").startswith("squared"),
+            capped=get("_capped_", False),
         )
 
     def _solver_spec(self) -> SolverSpec:
@@ -171,7 +173,7 @@ class BaseSVM(Persistent):
         """The last solution, if these look like its data. A wrong guess would only cost time."""
         if not (hasattr(self, "support_") and self._has_support_in(training.rows)):
             return None
-        return self.support_.astype(np.uint32), self._coefficients(), self._machine_[1]
+        return self.support_.astype(np.uint32), self._coefficients(), self._machine_["C"]
 
     def _has_support_in(self, rows: Rows) -> bool:
         """Whether `rows` have the training data's shape, and its support vectors in place."""

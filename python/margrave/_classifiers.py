@@ -106,9 +106,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         -------
         ndarray of shape (n_samples,)
         """
-        predictor, rows = self._prepare(X)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        predictor, rows = self._prepare(X)
         if self.break_ties and len(self.classes_) > 2:
             return self.classes_.take(predictor.votes(rows, self.n_jobs).argmax(axis=1))
         return self.classes_.take(predictor.classes(rows, self.n_jobs))
@@ -257,3 +257,11 @@ class NuSVC(BaseSVC):
         verbose: bool | int = False,
     ) -> None:
         self._store(locals())
+
+    def _weigh(self, training: Training, sample_weight: Floats) -> Floats:
+        # Class weights shift the boundary. They never make a feasible nu an error.
+        if self.class_weight is not None and len(_labels(training)) == len(sample_weight):
+            masses = np.bincount(_labels(training), sample_weight)
+            least = masses[masses > 0].min(initial=np.inf)
+            self._capped_ = bool(self.nu * (least + masses.max()) <= 2 * least)
+        return super()._weigh(training, sample_weight)

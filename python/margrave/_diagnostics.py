@@ -197,10 +197,11 @@ class _Pair:
     weights: Floats
 
     def diagnose(self, model: Any, rows: Rows, index: int, pair: tuple[int, int]) -> PairDiagnosis:
-        machine, C, nu, _, squared = model._machine_
+        machine, C, nu, squared = (model._machine_[key] for key in ("name", "C", "nu", "squared"))
         present, alpha = self.weights > 0, np.abs(self.beta)
         if machine == "NuSVC":
-            C = alpha.sum() / (nu * self.weights.sum()) if alpha.any() else 1.0
+            half = min(nu * self.weights.sum() / 2, *np.bincount(self.sign > 0, self.weights, 2))
+            C = alpha.sum() / (2 * half) if alpha.any() else 1.0
         price = np.where(present, C, 0.0) * self.weights
         if (alpha > price * (1 + 1e-9))[~present if squared else slice(None)].any():
             raise ValueError("diagnose needs the sample_weight that the model was fitted with")

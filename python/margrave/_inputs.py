@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -83,6 +83,7 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Rows:
     if reset:
         estimator.n_features_in_ = rows.shape[1]
     elif rows.shape[1] != estimator.n_features_in_:
+        assert_all_finite(rows if isinstance(rows, np.ndarray) else rows.data, input_name="X")
         validate_data(estimator, X, reset=False, skip_check_array=True)
     return rows
 

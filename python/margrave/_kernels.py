@@ -27,7 +27,6 @@ def resolve_gamma(gamma: Any, rows: Rows, weights: Floats, n_jobs: int | None) -
             "the variance of X leaves float64's range, so gamma='scale' and the model are not "
             "finite; standardise the features"
         )
-    # The extension names the cause of a NaN, be it in X or in the weights.
     return 1 / spread if spread > 0 else 1.0
 
 

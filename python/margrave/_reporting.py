@@ -22,10 +22,19 @@ def warn_unless_converged(owner: str, status: int, violation: float, solver: Sol
         STALLED: ("stalled at the limit of float64's precision", "raise tol"),
     }[status]
     warnings.warn(
-        f"{owner}: Solver {reason} with a KKT violation of {violation:.3g}, so tol={solver.tol:g} "
+        f"Solver {reason} in {owner}, with a KKT violation of {violation:.3g}, so tol={solver.tol:g} "
         f"is not certified. The model is usable. To converge, {remedy}, standardise the features "
         "or lower C.",
         ConvergenceWarning,
+        stacklevel=3,
+    )
+
+
+def warn_of_no_margin(pairs: int) -> None:
+    warnings.warn(
+        f"nu is too small for these data: in {pairs} pair(s) the classes overlap so much that the "
+        "optimum has no margin, and does not tell them apart. Raise nu, or use another kernel.",
+        UserWarning,
         stacklevel=3,
     )
 

@@ -1,6 +1,6 @@
 """What crosses into the extension."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +24,19 @@ class SparseRows(NamedTuple):
 Rows: TypeAlias = Floats | SparseRows
 # (name, gamma, coef0, degree)
 KernelSpec: TypeAlias = tuple[str, float, float, int]
-# (estimator, C, nu, epsilon, whether the loss is squared)
-MachineSpec: TypeAlias = tuple[str, float, float, float, bool]
 
 PRECOMPUTED: KernelSpec = ("precomputed", 0.0, 0.0, 0)
+
+
+class MachineSpec(TypedDict):
+    """Which machine to fit. With `capped`, an infeasible nu becomes the largest feasible one."""
+
+    name: str
+    C: float
+    nu: float
+    epsilon: float
+    squared: bool
+    capped: bool
 
 
 class SolverSpec(NamedTuple):

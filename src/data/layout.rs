@@ -68,7 +68,7 @@ impl Layout {
         let terms = nonzeros / sample.len().max(1);
         if (terms as f64) < SPARSE_DENSITY * columns as f64 {
             (layout.sparse, layout.row_terms) = (true, terms + 1);
-            if columns > NARROW_FEATURES.min(2 * FREQUENT_ONE_IN * layout.row_terms) {
+            if columns > (NARROW_FEATURES).min(2 * FREQUENT_ONE_IN * layout.row_terms) {
                 layout.assign_slots(x, rows)?;
             }
         }

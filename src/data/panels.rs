@@ -128,7 +128,8 @@ type Index<T> = (Vec<u32>, Vec<(u32, T)>);
 
 /// Sorts the columns' rare entries by slot, by counting.
 fn invert<T: Real>(layout: &Layout, columns: &[Row<T>]) -> Result<Index<T>> {
-    let total = columns.iter().map(|column| (column.size.terms - column.frequent) as usize).sum();
+    let total: usize =
+        columns.iter().map(|column| (column.size.terms - column.frequent) as usize).sum();
     if total == 0 {
         return Ok(Index::default());
     }

@@ -8,8 +8,8 @@ use crate::runtime::Context;
 use crate::simd::{Real, slices, vectorized};
 use crate::{Result, memory};
 
-/// Rows in one allocation of a [`RowStore`].
-const CHUNK_ROWS: usize = 128;
+/// Values in one allocation of a [`RowStore`], roughly.
+const CHUNK_VALUES: usize = 1 << 14;
 
 /// What the rounding errors of a row's kernel values depend on.
 #[derive(Debug, Clone, Copy, Default)]
@@ -167,6 +167,8 @@ impl Scratch {
 pub struct RowStore {
     double: Vec<Rows<f64>>,
     single: Vec<Rows<f32>>,
+    /// A chunk has 2 to this power rows.
+    chunk_bits: u32,
 }
 
 impl RowStore {
@@ -177,12 +179,13 @@ impl RowStore {
         rows: &[u32],
         with_single: bool,
     ) -> Result<Self> {
+        memory::ensure(rows.len() * (64 + 12 * layout.row_terms))?;
         let work = 16 * rows.len() * x.row_cost();
-        let chunks = context.map(rows.chunks(CHUNK_ROWS), work, |rows| {
+        let chunk_bits = CHUNK_VALUES.div_ceil(layout.row_terms + 8).ilog2();
+        let chunks = context.map(rows.chunks(1 << chunk_bits), work, |rows| {
             let mut double = Rows::<f64>::prepare(layout, scale, x, rows)?;
             double.slots.shrink_to_fit();
             double.values.shrink_to_fit();
-            memory::ensure(8 * double.values.len())?;
             let single = with_single.then(|| Rows {
                 heads: double.heads.clone(),
                 slots: double.slots.clone(),
@@ -191,7 +194,7 @@ impl RowStore {
             Ok((double, single))
         })?;
         let (double, single): (_, Vec<_>) = chunks.into_iter().unzip();
-        Ok(Self { double, single: single.into_iter().flatten().collect() })
+        Ok(Self { double, single: single.into_iter().flatten().collect(), chunk_bits })
     }
 
     #[inline(always)]
@@ -199,7 +202,8 @@ impl RowStore {
         let (single, double): (&dyn Any, &dyn Any) = (&self.single, &self.double);
         let chunks: Option<&Vec<Rows<T>>> = single.downcast_ref().or(double.downcast_ref());
         let index = index as usize;
-        chunks.expect("a real is f32 or f64")[index / CHUNK_ROWS].row(index % CHUNK_ROWS)
+        chunks.expect("a real is f32 or f64")[index >> self.chunk_bits]
+            .row(index & ((1 << self.chunk_bits) - 1))
     }
 
     pub fn select<T: Real>(&self, indices: &[u32]) -> Vec<Row<'_, T>> {

@@ -9,11 +9,14 @@ use crate::simd::vectorized;
 
 /// The variance of all entries of `x`, each row counted by its weight.
 ///
-/// Dense and sparse forms of a matrix give the same bits. Rows of weight zero or less are absent.
+/// It is infinite where it overflows. Dense and sparse forms of a matrix give the same bits. Rows of weight zero or less are absent.
 pub fn weighted_variance(context: &Context, x: &Matrix, weights: &[f64]) -> Result<f64> {
     require!(weights.len() == x.rows(), "{} weights for {} rows", weights.len(), x.rows());
     let columns = x.columns() as f64;
     let count = columns * weights.iter().map(|weight| weight.max(0.0)).sum::<f64>();
+    if count == 0.0 {
+        return Ok(0.0);
+    }
     let mean_of = |row_sum: &(dyn Fn(Line) -> f64 + Sync)| -> Result<f64> {
         let parts = x.map_ranges(context, |rows| {
             let present = rows.filter(|&row| weights[row] > 0.0);
@@ -22,6 +25,9 @@ pub fn weighted_variance(context: &Context, x: &Matrix, weights: &[f64]) -> Resu
         Ok(parts.iter().sum::<f64>() / count)
     };
     let mean = mean_of(&|line| sum_nonzeros(line, |value| value))?;
+    if !mean.is_finite() {
+        return x.check_finite(context).map(|()| f64::INFINITY);
+    }
     mean_of(&|line| {
         let nonzeros = vectorized!(_ => line.values().iter().filter(|&&v| v != 0.0).count());
         let zeros = columns - nonzeros as f64;

@@ -4,9 +4,9 @@
 //! own disjoint memory. A full cache gives up only columns that are not expected to change
 //! again. It does not rotate the others: against a scan longer than itself, that would miss always.
 
-use super::{Columns, Estimate, Gram, Precision, Weights};
+use super::{Columns, Estimate, Gram, Kernel, Precision, Weights};
 use crate::Result;
-use crate::data::{Size, gather};
+use crate::data::{Size, gather, indices};
 use crate::memory::Buffer;
 use crate::runtime::Context;
 use crate::simd::{Real, vectorized};
@@ -15,8 +15,6 @@ use crate::simd::{Real, vectorized};
 const BAND: usize = 128;
 /// Columns summed in the cache's own precision before the sum moves to float64.
 const RUN: usize = 16;
-/// From this cost of an entry, in multiply-adds, the cache pays.
-const WORTHWHILE_COST: usize = 100;
 const ABSENT: u32 = u32::MAX;
 
 /// Columns over a fixed list of rows. Rows and columns are *members*: places in a list of the
@@ -27,8 +25,10 @@ pub struct ColumnCache<'a> {
     /// The members that form the rows, ascending.
     rows: Vec<u32>,
     precision: Precision,
-    /// As reals of that precision: `values[(band * capacity + slot) * BAND + row]`
+    /// As reals of that precision: `values[band * band_stride + slot * slot_stride + row]`
     values: &'a mut [u64],
+    band_stride: usize,
+    slot_stride: usize,
     capacity: usize,
     slot_of: Vec<u32>,
     owners: Vec<u32>,
@@ -39,8 +39,9 @@ pub struct ColumnCache<'a> {
 impl<'a> ColumnCache<'a> {
     /// The bytes that a cache over so many members can put to use; zero if it would not pay.
     pub fn useful_bytes(gram: &Gram, members: usize) -> usize {
-        let pays = gram.entry_cost() >= WORTHWHILE_COST && gram.features().is_none();
-        if pays {
+        let pays = gram.is_costly() && gram.features().is_none();
+        let complete = gram.suits_one_block(members) && gram.kernel() != Kernel::Precomputed;
+        if pays || complete {
             members.next_multiple_of(BAND).saturating_mul(members * size_of::<f64>())
         } else {
             0
@@ -50,7 +51,19 @@ impl<'a> ColumnCache<'a> {
     pub fn new(gram: &'a Gram<'a>, members: &'a [u32], values: &'a mut [u64]) -> Self {
         let slot_of = vec![ABSENT; if values.is_empty() { 0 } else { members.len() }];
         let (rows, owners, precision) = (Vec::new(), Vec::new(), gram.fastest());
-        Self { gram, members, rows, precision, values, capacity: 0, slot_of, owners, spilled: 0 }
+        Self {
+            gram,
+            members,
+            rows,
+            precision,
+            values,
+            band_stride: 0,
+            slot_stride: 0,
+            capacity: 0,
+            slot_of,
+            owners,
+            spilled: 0,
+        }
     }
 
     /// Sets the rows and the precision, whose type is `T`. A change forgets all columns.
@@ -62,7 +75,7 @@ impl<'a> ColumnCache<'a> {
             let height = rows.len().next_multiple_of(BAND).max(1);
             self.capacity =
                 (size_of_val(self.values) / size_of::<T>() / height).min(self.members.len());
-            self.spilled = 0;
+            (self.band_stride, self.slot_stride, self.spilled) = (self.capacity * BAND, BAND, 0);
         }
     }
 
@@ -79,6 +92,18 @@ impl<'a> ColumnCache<'a> {
         self.slot_of.get(member as usize).filter(|&&slot| slot != ABSENT).map(|&slot| slot as usize)
     }
 
+    /// Computes the whole matrix at once, if it fits and all members are rows.
+    pub fn complete<T: Real>(&mut self, context: &Context) -> Result<()> {
+        let count = self.members.len();
+        if self.capacity == count && self.rows.len() == count && self.owners.len() < count {
+            (self.band_stride, self.slot_stride) = (BAND, count.next_multiple_of(BAND));
+            let values: &mut [T] = bytemuck::cast_slice_mut(self.values);
+            self.gram.square(context, self.precision, self.members, (values, self.slot_stride))?;
+            (self.owners, self.slot_of) = (indices(count), indices(count));
+        }
+        Ok(())
+    }
+
     /// Computes and keeps as many of `columns`, which ascend, as fit. Members that are not
     /// `lively` give up their room.
     pub fn admit<T: Real>(
@@ -87,7 +112,10 @@ impl<'a> ColumnCache<'a> {
         columns: &[u32],
         lively: impl Fn(u32) -> bool,
     ) -> Result<()> {
-        let Some((layout, store)) = self.gram.tiled(self.precision).filter(|_| self.capacity > 0)
+        let Some((layout, store)) = self
+            .gram
+            .tiled(self.precision)
+            .filter(|_| self.capacity > 0 && self.gram.features().is_none())
         else {
             return Ok(());
         };
@@ -108,7 +136,7 @@ impl<'a> ColumnCache<'a> {
             }
             self.slot_of[member as usize] = slot as u32;
         }
-        let batch = Columns::<T>::batch(layout).min(512);
+        let batch = Columns::<T>::batch(layout).min(1024);
         for (columns, slots) in missing.chunks(batch).zip(slots.chunks(batch)) {
             let columns = store.select(&gather(self.members, columns));
             let packed = Columns::<T>::pack(context, self.gram.kernel(), layout, &columns)?;
@@ -118,7 +146,8 @@ impl<'a> ColumnCache<'a> {
                 // An odd number of cache lines to a row keeps a column's values in distinct sets.
                 let stride = slots.len().next_multiple_of(32) + 16;
                 let mut entries = Buffer::zeroed(rows.len() * stride)?;
-                packed.entries(&store.select(&gather(self.members, rows)), &mut entries, stride)?;
+                let rows = gather(self.members, rows);
+                packed.entries(&store.select(&rows), &mut entries, stride)?;
                 for (index, slot) in slots.iter().enumerate() {
                     let column = band[slot * BAND..][..BAND].iter_mut();
                     column
@@ -150,14 +179,22 @@ impl<'a> ColumnCache<'a> {
             out.copy_within(computed * stride..(computed + 1) * stride, row * stride);
         }
         let place = |member: &u32| self.rows.partition_point(|row| row < member);
-        let offset = |place: usize| place / BAND * self.capacity * BAND + place % BAND;
+        let offset = |place: usize| place / BAND * self.band_stride + place % BAND;
         let offsets: Vec<usize> = block.iter().map(place).map(offset).collect();
+        let contiguous = offsets.iter().copied().eq(0..block.len());
         let tasks = block.chunks(RUN).zip(out.chunks_mut(RUN * stride));
-        context.for_each(tasks, 64 * block.len() * block.len(), |(members, out)| {
+        context.for_each(tasks, 16 * block.len() * block.len(), |(members, out)| {
             for (&member, out) in members.iter().zip(out.chunks_mut(stride)) {
                 if let Some(slot) = self.slot(member) {
-                    let column = &bytemuck::cast_slice::<_, T>(self.values)[slot * BAND..];
-                    out.iter_mut().zip(&offsets).for_each(|(out, &offset)| *out = column[offset]);
+                    let column =
+                        &bytemuck::cast_slice::<_, T>(self.values)[slot * self.slot_stride..];
+                    if contiguous {
+                        out[..block.len()].copy_from_slice(&column[..block.len()]);
+                    } else {
+                        out.iter_mut()
+                            .zip(&offsets)
+                            .for_each(|(out, &offset)| *out = column[offset]);
+                    }
                 }
             }
             Ok(())
@@ -173,6 +210,9 @@ impl<'a> ColumnCache<'a> {
         weights: &[f64],
     ) -> Result<Vec<Estimate>> {
         self.cover::<T>(rows, precision);
+        if self.gram.suits_one_block(rows.len()) {
+            self.complete::<T>(context)?;
+        }
         self.admit::<T>(context, columns, |_| false)?;
         self.product::<T>(context, (rows, columns), weights)
     }
@@ -185,20 +225,27 @@ impl<'a> ColumnCache<'a> {
         weights: &[f64],
     ) -> Result<Vec<Estimate>> {
         let terms = columns.iter().copied().zip(weights.iter().copied());
-        let (kept, missing): (Vec<_>, Vec<_>) = terms.partition(|term| self.slot(term.0).is_some());
+        // Exact and linear products have tighter bounds than kept values could give.
+        let tiled = self.gram.tiled(self.precision).filter(|_| self.gram.features().is_none());
+        let (kept, missing): (Vec<_>, Vec<_>) =
+            terms.partition(|term| tiled.is_some() && self.slot(term.0).is_some());
         let (columns, weights): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
         let (rows, columns) = (gather(self.members, rows), gather(self.members, &columns));
         let mut out = self.gram.product(context, self.precision, (&rows, &columns), &weights)?;
-        let Some((_, store)) = self.gram.tiled(self.precision).filter(|_| !kept.is_empty()) else {
+        let Some((_, store)) = tiled.filter(|_| !kept.is_empty()) else {
             return Ok(out);
         };
         let (columns, weights): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
         let size = |index: u32| store.row::<T>(index).size;
         let sizes: Vec<Size> = gather(self.members, &columns).into_iter().map(size).collect();
         let weights = Weights::<T>::new(self.gram.kernel(), &sizes, &weights, RUN)?;
-        let slots: Vec<usize> = columns.iter().filter_map(|&column| self.slot(column)).collect();
+        let slots: Vec<usize> = columns
+            .iter()
+            .filter_map(|&column| Some(self.slot(column)? * self.slot_stride))
+            .collect();
         let relative_mass = self.gram.kernel().is_rbf();
-        let bands = bytemuck::cast_slice::<_, T>(self.values).chunks(self.capacity * BAND);
+        let bands =
+            (0..).map(|band| &bytemuck::cast_slice::<_, T>(self.values)[band * self.band_stride..]);
         let tasks = rows.chunks(BAND).zip(out.chunks_mut(BAND)).zip(bands);
         context.for_each(tasks, 16 * rows.len() * slots.len(), |((rows, out), band)| {
             let sums = vectorized!(_ => band_sums(band, &slots, &weights, relative_mass));
@@ -224,7 +271,7 @@ fn band_sums<T: Real>(
     for (slots, (values, masses)) in slots.chunks(RUN).zip(factors) {
         let [mut sum, mut mass] = [[T::default(); BAND]; 2];
         for (slot, (&weight, &part)) in slots.iter().zip(values.iter().zip(masses)) {
-            let column = &band[slot * BAND..][..BAND];
+            let column = &band[*slot..][..BAND];
             for row in 0..BAND {
                 sum[row] += weight * column[row];
                 mass[row] += if relative_mass { part * column[row] } else { part };

@@ -1,9 +1,9 @@
 //! A packed set of columns, and the two things that the tile does with it.
 
-use super::tile::{Entries, STRIP_ROWS, Sink, Sums, Tile};
+use super::tile::{Carry, Entries, STRIP_ROWS, Sink, Sums, Tile};
 use super::{Estimate, Kernel, Weights};
 use crate::Result;
-use crate::data::{Layout, Panels, Row};
+use crate::data::{Layout, Panels, Row, RowStore};
 use crate::memory::Buffer;
 use crate::runtime::Context;
 use crate::simd::{Real, lanes, vectorized};
@@ -89,6 +89,21 @@ impl<T: Real> Columns<T> {
         self.sweep(rows, &mut Entries { out, stride, columns: self.count() })
     }
 
+    /// [`Self::entries`] for stored rows, shared among the threads.
+    pub fn fill(
+        &self,
+        context: &Context,
+        (store, rows): (&RowStore, &[u32]),
+        out: &mut [T],
+        stride: usize,
+    ) -> Result<()> {
+        let height = self.task_rows(context, rows.len());
+        let tasks = rows.chunks(height).zip(out.chunks_mut(height * stride));
+        context.for_each(tasks, self.work(rows.len()), |(rows, out)| {
+            self.entries(&store.select(rows), out, stride)
+        })
+    }
+
     /// outᵢ += Σⱼ wⱼ k(rowᵢ, columnⱼ)
     pub fn add_products(
         &self,
@@ -113,7 +128,8 @@ impl<T: Real> Columns<T> {
         let rare_products = &self.panels.rare_products(rows)?;
         let Self { kernel, panels, offsets, .. } = self;
         let tile = Tile { kernel: *kernel, rows, panels, offsets, rare_products };
-        vectorized!(simd => tile.sweep(simd, sink));
+        let carry = &mut Carry::new(panels, rows)?;
+        vectorized!(simd => tile.sweep(simd, sink, carry));
         Ok(())
     }
 }

@@ -1,11 +1,14 @@
 //! The kernel matrix of a training set, computed piece by piece and never held whole.
 
+use std::ops::Range;
+
 use super::{Columns, Estimate, Features, Kernel, Precision, exact_sum, precomputed};
 use crate::data::{Layout, Matrix, RowStore};
 use crate::error::require;
+use crate::memory::{self, Buffer};
 use crate::runtime::Context;
 use crate::simd::Real;
-use crate::{Error, Result, memory};
+use crate::{Error, Result};
 
 /// A solver starts in the fastest precision whose values are surely this good. The bound is far
 /// above the usual error, and the certificate corrects what is left.
@@ -15,6 +18,23 @@ const EXACT_COST: usize = 64;
 /// Multiply-adds in one task of exact rows.
 const EXACT_TASK_WORK: usize = 1 << 22;
 
+/// From this cost of an entry, in multiply-adds, keeping it is cheaper than computing it again.
+const COSTLY: usize = 128;
+/// Up to this many variables, one float64 block is faster than rounds of smaller ones.
+const WHOLE_VARIABLES: usize = 192;
+/// The same where features outnumber rows, which makes most rows support vectors.
+const WIDE_WHOLE_VARIABLES: usize = 1024;
+
+/// What the problems over a Gram matrix have in common.
+#[derive(Debug, Clone, Copy)]
+pub struct Purpose {
+    /// Whether their coefficients sum to zero. A linear kernel is then taken about a point within
+    /// the data, which changes only the intercept and spares them the cancellation.
+    pub balanced: bool,
+    /// The variables of the largest.
+    pub variables: usize,
+}
+
 /// The matrix K of a kernel over chosen rows of the data. Its indices count those chosen rows.
 pub struct Gram<'a> {
     kernel: Kernel,
@@ -23,38 +43,36 @@ pub struct Gram<'a> {
     /// Absent for a precomputed kernel.
     prepared: Option<(Layout, RowStore)>,
     fastest: Precision,
+    /// Float64 squares on the diagonal that many problems share, each with its first index.
+    shared: Vec<(Range<u32>, Buffer<f64>)>,
 }
 
 impl<'a> Gram<'a> {
     /// The kernel matrix of the given rows of `x`.
-    ///
-    /// With `centre`, a linear kernel is taken about a point within the data. That changes only
-    /// the intercept of a problem whose coefficients sum to zero, and spares it the cancellation.
     pub fn new(
         context: &Context,
         kernel: Kernel,
         x: &'a Matrix<'a>,
         rows: Vec<u32>,
-        centre: bool,
+        purpose: Purpose,
     ) -> Result<Self> {
         kernel.validate()?;
         require!(rows.iter().all(|&row| (row as usize) < x.rows()), "a chosen row is out of range");
         x.check_finite(context)?;
         if kernel == Kernel::Precomputed {
             let fastest = precomputed::check(x, &rows)?;
-            return Ok(Self { kernel, x, rows, prepared: None, fastest });
+            return Ok(Self { kernel, x, rows, prepared: None, fastest, shared: Vec::new() });
         }
         let linear = kernel == Kernel::Linear;
-        let layout = Layout::choose(x, &rows, kernel.is_rbf() || (linear && centre))?;
-        let store = RowStore::prepare(context, (&layout, kernel.scale()), x, &rows, !linear)?;
+        let layout = Layout::choose(x, &rows, kernel.is_rbf() || (linear && purpose.balanced))?;
+        let double = linear || is_one_block(purpose.variables, layout.slots);
+        let store = RowStore::prepare(context, (&layout, kernel.scale()), x, &rows, !double)?;
         if !store.sizes().all(|size| kernel.magnitude(size.squared_norm).powi(2) < 1e290) {
             return Err(Error::Overflow);
         }
-        let fastest = match linear {
-            true => Precision::Double,
-            false => Precision::sufficient(kernel, store.sizes(), STARTING_ERROR),
-        };
-        Ok(Self { kernel, x, rows, prepared: Some((layout, store)), fastest })
+        let sufficient = Precision::sufficient(kernel, store.sizes(), STARTING_ERROR);
+        let fastest = sufficient.max(if double { Precision::Double } else { Precision::Single });
+        Ok(Self { kernel, x, rows, prepared: Some((layout, store)), fastest, shared: Vec::new() })
     }
 
     /// The kernel function.
@@ -72,9 +90,19 @@ impl<'a> Gram<'a> {
         self.fastest
     }
 
+    /// Whether a problem of so many variables is best solved as one float64 block.
+    pub fn suits_one_block(&self, variables: usize) -> bool {
+        is_one_block(variables, self.prepared.as_ref().map_or(0, |(layout, _)| layout.slots))
+    }
+
     /// The cost of one entry, in multiply-adds.
     pub fn entry_cost(&self) -> usize {
         self.prepared.as_ref().map_or(1, |(layout, _)| Columns::<f32>::entry_cost(layout))
+    }
+
+    /// Whether an entry is cheaper to keep than to compute again.
+    pub fn is_costly(&self) -> bool {
+        self.entry_cost() >= COSTLY
     }
 
     /// The diagonal of K.
@@ -119,14 +147,83 @@ impl<'a> Gram<'a> {
                 },
             );
         };
-        let batch = Columns::<T>::batch(layout);
+        let batch = if rows.is_empty() { return Ok(()) } else { Columns::<T>::batch(layout) };
         for (index, columns) in columns.chunks(batch).enumerate() {
             let packed = Columns::pack(context, self.kernel, layout, &store.select(columns))?;
-            let height = packed.task_rows(context, rows.len());
-            let tasks = rows.chunks(height).zip(out.chunks_mut(height * stride));
-            context.for_each(tasks, packed.work(rows.len()), |(rows, out)| {
-                packed.entries(&store.select(rows), &mut out[index * batch..], stride)
-            })?;
+            packed.fill(context, (store, rows), &mut out[index * batch..], stride)?;
+        }
+        Ok(())
+    }
+
+    /// Computes the square of each run of indices once, for all the problems that join two runs.
+    /// It does so only where such problems are single blocks of costly entries, and `budget` allows.
+    /// Returns the bytes taken.
+    pub fn share_squares(
+        &mut self,
+        context: &Context,
+        starts: &[u32],
+        budget: usize,
+    ) -> Result<usize> {
+        let runs = || starts.windows(2).map(|span| span[0]..span[1]);
+        let bytes = runs().map(|run| run.len().pow(2) * size_of::<f64>()).sum();
+        let costly = self.fastest == Precision::Double && self.is_costly();
+        if !costly
+            || runs().len() < 3
+            || bytes > budget
+            || !runs().all(|run| self.suits_one_block(run.len()))
+        {
+            return Ok(0);
+        }
+        self.shared = context.map(runs(), usize::MAX, |run| {
+            let (members, mut square) =
+                (Vec::from_iter(run.clone()), Buffer::zeroed(run.len().pow(2))?);
+            self.block(context, Precision::Double, (&members, &members), &mut square, run.len())?;
+            Ok((run, square))
+        })?;
+        Ok(bytes)
+    }
+
+    /// [`Self::block`] with `members` for both rows and columns.
+    pub(super) fn square<T: Real>(
+        &self,
+        context: &Context,
+        precision: Precision,
+        members: &[u32],
+        (out, stride): (&mut [T], usize),
+    ) -> Result<()> {
+        let leading = |members: &[u32]| {
+            let (run, square) =
+                self.shared.get(self.shared.partition_point(|(run, _)| run.end <= members[0]))?;
+            members.iter().copied().take(run.len()).eq(run.clone()).then_some((run.len(), square))
+        };
+        let first = leading(members)
+            .filter(|first| first.0 < members.len() && precision == Precision::Double);
+        let second = first.and_then(|first| {
+            leading(&members[first.0..]).filter(|second| first.0 + second.0 == members.len())
+        });
+        let Some(((split, upper), (rest, lower))) = first.zip(second) else {
+            return self.block(context, precision, (members, members), out, stride);
+        };
+        self.block(context, precision, members.split_at(split), &mut out[split..], stride)?;
+        let (top, bottom) = out.split_at_mut(split * stride);
+        let copy = |to: &mut [T], from: &[f64]| {
+            to.iter_mut().zip(from).for_each(|(to, &from)| *to = T::from_f64(from))
+        };
+        top.chunks_mut(stride).zip(upper.chunks(split)).for_each(|(row, shared)| copy(row, shared));
+        // The mirror image is read eight columns, one cache line, at a time.
+        for (part, (rows, shared)) in
+            bottom.chunks_mut(8 * stride).zip(lower.chunks(8 * rest)).enumerate()
+        {
+            for (column, source) in top.chunks(stride).enumerate() {
+                let source = &source[split + 8 * part..][..shared.len() / rest];
+                source
+                    .iter()
+                    .enumerate()
+                    .for_each(|(row, &value)| rows[row * stride + column] = value);
+            }
+            rows.chunks_mut(stride)
+                .zip(shared.chunks(rest))
+                .for_each(|(row, shared)| copy(&mut row[split..], shared));
         }
         Ok(())
     }
@@ -213,4 +310,8 @@ impl<'a> Gram<'a> {
             None => self.x.line(row).values()[column],
         }
     }
+}
+
+fn is_one_block(variables: usize, features: usize) -> bool {
+    variables <= WHOLE_VARIABLES || variables <= WIDE_WHOLE_VARIABLES.min(features / 2)
 }

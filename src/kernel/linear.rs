@@ -1,5 +1,6 @@
 //! The linear kernel's products, through w = Σ βⱼ xⱼ: time in the nonzeros, not in rows × columns.
 
+use super::rounding::FLOORS;
 use super::{Estimate, Precision};
 use crate::data::{Layout, Line, RowStore, SparseRows};
 use crate::runtime::Context;
@@ -51,22 +52,36 @@ impl<'a> Features<'a> {
     ) -> Result<()> {
         let w = self.combine(columns, weights)?;
         let norm = vectorized!(_ => Line::Dense(&w).dot(&w)).sqrt();
-        // Rounding a coefficient moves w along the caller's own row, shift included.
-        let shift = self.layout.shift().values().iter().map(|m| m * m).sum::<f64>().sqrt();
-        let reach = |&column: &u32| self.squared_norm(column).sqrt() + shift;
-        let mass: f64 =
-            columns.iter().zip(weights).map(|(j, weight)| weight.abs() * reach(j)).sum();
+        let mass = self.mass(columns, weights);
         let tasks = rows.chunks(TASK_ROWS).zip(out.chunks_mut(TASK_ROWS));
         context.for_each(tasks, 16 * rows.len() * self.layout.row_terms, |(rows, out)| {
             vectorized!(_ => for (&row, out) in rows.iter().zip(out) {
                 let line = self.line(row);
                 let roundings = if precision == Precision::Exact { 1 } else { line.values().len() };
-                let spread = mass + roundings as f64 * norm;
+                let spread = FLOORS * mass + roundings as f64 * norm;
                 let error = f64::ROUNDOFF * self.squared_norm(row).sqrt() * spread;
                 *out = Estimate { value: line.dot(&w), error };
             });
             Ok(())
         })
+    }
+
+    /// Σⱼ |weightsⱼ|·‖xⱼ‖ at most, over the caller's own rows, along which a rounded weight moves w.
+    fn mass(&self, rows: &[u32], weights: &[f64]) -> f64 {
+        let shift = self.shift_norm();
+        rows.iter()
+            .zip(weights)
+            .map(|(&row, weight)| weight.abs() * (self.squared_norm(row).sqrt() + shift))
+            .sum()
+    }
+
+    fn shift_norm(&self) -> f64 {
+        self.layout.shift().values().iter().map(|shift| shift * shift).sum::<f64>().sqrt()
+    }
+
+    /// The part of float64's floor that the shift hides: arithmetic on the caller's rows has it.
+    pub fn hidden_floor(&self, rows: &[u32], weights: &[f64]) -> f64 {
+        FLOORS * f64::ROUNDOFF * self.shift_norm() * self.mass(rows, weights)
     }
 
     /// What the shift adds to w·x: subtract it from an intercept found on the shifted rows.

@@ -15,7 +15,7 @@ mod tile;
 pub(crate) use cache::ColumnCache;
 pub(crate) use columns::Columns;
 pub use function::Kernel;
-pub use gram::Gram;
+pub use gram::{Gram, Purpose};
 pub(crate) use linear::Features;
 pub use matrix::kernel_matrix;
 pub use rounding::{Estimate, Precision};

@@ -23,6 +23,8 @@ use crate::simd::{MOST_LANES, Real};
 
 /// Roundings in an exponential or a power, a weight's conversion and a sum across lanes.
 const FIXED_ROUNDINGS: f64 = 12.0;
+/// The roundings that any float64 evaluation of a term may make, the caller's own check included.
+pub const FLOORS: f64 = 4.0;
 /// The bounds are first-order. They hold, with [`SECOND_ORDER`], up to this relative error.
 const FIRST_ORDER_LIMIT: f64 = 0.04;
 const SECOND_ORDER: f64 = 1.1;
@@ -90,14 +92,15 @@ impl AddAssign for Estimate {
     }
 }
 
-/// A compensated sum. Its error is float64's floor: what one rounding of each term can move it.
+/// A compensated sum. Its error is a multiple of float64's floor: what one rounding of each term
+/// can move it.
 pub fn exact_sum(terms: impl Iterator<Item = f64>) -> Estimate {
     let (mut sum, mut mass) = (ExactSum::default(), 0.0);
     for term in terms {
         sum.add(term);
         mass += term.abs();
     }
-    Estimate { value: sum.value(), error: f64::ROUNDOFF * mass }
+    Estimate { value: sum.value(), error: FLOORS * f64::ROUNDOFF * mass }
 }
 
 /// A row's part in the error of a kernel value, in roundings.

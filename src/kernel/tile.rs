@@ -2,16 +2,24 @@
 //!
 //! A value's bits depend only on its row and column, never on where in a block it falls.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
 use super::{Kernel, Weights};
+use crate::Result;
 use crate::data::{Panel, Panels, Row};
+use crate::memory::Buffer;
 use crate::simd::{Real, Vector, constant, lanes_at, load, math, splat, store};
 
 /// Dense rows that share each load of a panel.
 pub const STRIP_ROWS: usize = 6;
-/// Panels are taken in groups of this size, which stay in L1 while the rows pass.
-const GROUP_BYTES: usize = 24 << 10;
+/// The bytes of panels that stay in L1 while the rows pass.
+const L1_BYTES: usize = 24 << 10;
+/// The bytes in one layer of a deep sparse panel, not all of which the rows will touch.
+const LAYER_BYTES: usize = 36 << 10;
+/// Layers pay for carrying the sums if a row has this many values in each.
+const LAYER_TERMS: usize = 6;
 
 /// Receives kernel values, `N` vectors of one row at a time.
 pub trait Sink<T: Real> {
@@ -105,21 +113,46 @@ pub struct Tile<'a, T> {
     pub rare_products: &'a [T],
 }
 
+/// Where each row stands between two layers of a sparse panel. Empty if one layer does.
+pub struct Carry<T> {
+    cursors: Vec<usize>,
+    sums: Buffer<T>,
+}
+
+impl<T: Real> Carry<T> {
+    pub fn new(panels: &Panels<T>, rows: &[Row<T>]) -> Result<Self> {
+        let layers = (panels.depth * panels.width * size_of::<T>()).div_ceil(LAYER_BYTES);
+        let terms: usize = rows.iter().map(|row| row.frequent as usize).sum();
+        let rows = rows.len();
+        if !panels.sparse || layers < 3 || rows <= STRIP_ROWS || terms < LAYER_TERMS * layers * rows
+        {
+            return Ok(Self { cursors: Vec::new(), sums: Buffer::default() });
+        }
+        Ok(Self { cursors: vec![0; rows], sums: Buffer::zeroed(rows * panels.width)? })
+    }
+}
+
 impl<T: Real> Tile<'_, T> {
     /// Hands every value to `sink`. Each row gets its columns in ascending order.
     #[inline(always)]
-    pub fn sweep<S: Simd>(&self, simd: S, sink: &mut impl Sink<T>) {
+    pub fn sweep<S: Simd>(&self, simd: S, sink: &mut impl Sink<T>, carry: &mut Carry<T>) {
         let Panels { width, depth, padded, .. } = *self.panels;
-        let group = width * (GROUP_BYTES / (width * depth * size_of::<T>()).max(1)).max(1);
+        let group = width * (L1_BYTES / (width * depth * size_of::<T>()).max(1)).max(1);
+        let height =
+            if self.panels.sparse && group == width { self.rows.len().max(1) } else { STRIP_ROWS };
         for start in (0..padded).step_by(group) {
-            for row in (0..self.rows.len()).step_by(STRIP_ROWS) {
+            for top in (0..self.rows.len()).step_by(height) {
+                let rows = top..self.rows.len().min(top + height);
                 for first in (start..padded.min(start + group)).step_by(width) {
-                    let panel = self.panels.panel(first);
-                    match panel.width / lanes_at::<T, S>(simd) {
-                        1 => self.strip::<S, 1>(simd, row, panel, sink),
-                        2 => self.strip::<S, 2>(simd, row, panel, sink),
-                        4 => self.strip::<S, 4>(simd, row, panel, sink),
-                        _ => self.strip::<S, 8>(simd, row, panel, sink),
+                    let (panel, rows) = (self.panels.panel(first), rows.clone());
+                    match (self.panels.sparse, panel.width / lanes_at::<T, S>(simd)) {
+                        (true, 1) => self.sparse_strip::<S, 1>(simd, rows, panel, sink, carry),
+                        (true, 2) => self.sparse_strip::<S, 2>(simd, rows, panel, sink, carry),
+                        (true, 4) => self.sparse_strip::<S, 4>(simd, rows, panel, sink, carry),
+                        (true, _) => self.sparse_strip::<S, 8>(simd, rows, panel, sink, carry),
+                        (false, 1) => self.dense_strip::<S, 1>(simd, rows, panel, sink),
+                        (false, 2) => self.dense_strip::<S, 2>(simd, rows, panel, sink),
+                        (false, _) => self.dense_strip::<S, 4>(simd, rows, panel, sink),
                     }
                 }
             }
@@ -127,21 +160,14 @@ impl<T: Real> Tile<'_, T> {
     }
 
     #[inline(always)]
-    fn strip<S: Simd, const N: usize>(
+    fn dense_strip<S: Simd, const N: usize>(
         &self,
         simd: S,
-        top: usize,
+        places: Range<usize>,
         panel: Panel<T>,
         sink: &mut impl Sink<T>,
     ) {
-        let rows = &self.rows[top..self.rows.len().min(top + STRIP_ROWS)];
-        if self.panels.sparse || N == 8 {
-            for row in top..top + rows.len() {
-                let products = self.sparse_products::<S, N>(simd, row, panel);
-                sink.put(simd, (row, panel.first), self.finish(simd, row, panel, products));
-            }
-            return;
-        }
+        let rows = &self.rows[places.clone()];
         let mut products = [[constant::<T, S>(simd, 0.0); N]; STRIP_ROWS];
         if let Ok(rows) = rows.try_into() {
             products = dense_products::<T, S, STRIP_ROWS, N>(simd, rows, panel);
@@ -150,35 +176,64 @@ impl<T: Real> Tile<'_, T> {
                 [*products] = dense_products::<T, S, 1, N>(simd, &[*row], panel);
             }
         }
-        for (row, products) in (top..).zip(&products[..rows.len()]) {
+        for (row, products) in places.zip(&products) {
             sink.put(simd, (row, panel.first), self.finish(simd, row, panel, *products));
         }
     }
 
+    /// A deep panel is taken in layers that stay in L1, with each row's sums carried between them.
     #[inline(always)]
-    fn sparse_products<S: Simd, const N: usize>(
+    fn sparse_strip<S: Simd, const N: usize>(
         &self,
         simd: S,
-        row: usize,
+        places: Range<usize>,
         panel: Panel<T>,
-    ) -> [Vector<T, S>; N] {
-        let lanes = lanes_at::<T, S>(simd);
-        let mut sums = [constant::<T, S>(simd, 0.0); N];
-        if !self.rare_products.is_empty() {
-            let rare = &self.rare_products[row * self.panels.padded + panel.first..][..N * lanes];
-            for (index, sum) in sums.iter_mut().enumerate() {
-                *sum = load(simd, rare, index * lanes);
+        sink: &mut impl Sink<T>,
+        carry: &mut Carry<T>,
+    ) {
+        let (lanes, depth) = (lanes_at::<T, S>(simd), self.panels.depth);
+        let layer = if carry.cursors.is_empty() {
+            depth.max(1)
+        } else {
+            LAYER_BYTES / (N * lanes * size_of::<T>())
+        };
+        let carried = &mut carry.sums[..];
+        for start in (0..depth.max(1)).step_by(layer) {
+            let end = depth.min(start + layer);
+            let columns = &panel.values[..end * N * lanes];
+            for row in places.clone() {
+                let Row { slots, values, .. } = self.rows[row];
+                let mut sums = [constant::<T, S>(simd, 0.0); N];
+                if start > 0 {
+                    sums = load_all(simd, &carried[row * N * lanes..]);
+                } else if !self.rare_products.is_empty() {
+                    sums = load_all(
+                        simd,
+                        &self.rare_products[row * self.panels.padded + panel.first..],
+                    );
+                }
+                let mut cursor = if start > 0 { carry.cursors[row] } else { 0 };
+                // Frequent slots ascend and rare ones lie past the panel, so either ends the layer.
+                for (&slot, &value) in slots[cursor..].iter().zip(&values[cursor..]) {
+                    let at = slot as usize * N * lanes;
+                    let Some(packed) = columns.get(at..at + N * lanes) else { break };
+                    let value = splat(simd, value);
+                    for (index, sum) in sums.iter_mut().enumerate() {
+                        *sum = value.mul_add(load(simd, packed, index * lanes), *sum);
+                    }
+                    cursor += 1;
+                }
+                if end == depth {
+                    sink.put(simd, (row, panel.first), self.finish(simd, row, panel, sums));
+                } else {
+                    carry.cursors[row] = cursor;
+                    let carried = &mut carried[row * N * lanes..][..N * lanes];
+                    for (index, sum) in sums.into_iter().enumerate() {
+                        store::<T, S>(sum, carried, index * lanes);
+                    }
+                }
             }
         }
-        let Row { slots, values, frequent, .. } = self.rows[row];
-        for (&slot, &value) in slots[..frequent as usize].iter().zip(values) {
-            let start = slot as usize * N * lanes;
-            let (columns, value) = (&panel.values[start..start + N * lanes], splat(simd, value));
-            for (index, sum) in sums.iter_mut().enumerate() {
-                *sum = value.mul_add(load(simd, columns, index * lanes), *sum);
-            }
-        }
-        sums
     }
 
     /// Turns products into kernel values.
@@ -229,11 +284,10 @@ fn dense_products<T: Real, S: Simd, const R: usize, const N: usize>(
         *values = &row.values[..depth];
     }
     let mut sums = [[constant::<T, S>(simd, 0.0); N]; R];
-    for (slot, packed) in (0..depth).zip(panel.values.chunks_exact(N * lanes)) {
-        let mut columns = sums[0];
-        for (index, column) in columns.iter_mut().enumerate() {
-            *column = load(simd, packed, index * lanes);
-        }
+    let mut rest = panel.values;
+    for slot in 0..depth {
+        let columns: [_; N] = load_all(simd, rest);
+        rest = &rest[N * lanes..];
         for (sums, values) in sums.iter_mut().zip(values) {
             let value = splat(simd, values[slot]);
             for (sum, column) in sums.iter_mut().zip(columns) {
@@ -242,4 +296,14 @@ fn dense_products<T: Real, S: Simd, const R: usize, const N: usize>(
         }
     }
     sums
+}
+
+#[inline(always)]
+fn load_all<T: Real, S: Simd, const N: usize>(simd: S, values: &[T]) -> [Vector<T, S>; N] {
+    let lanes = lanes_at::<T, S>(simd);
+    let (values, mut vectors) = (&values[..N * lanes], [constant::<T, S>(simd, 0.0); N]);
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        *vector = load(simd, values, index * lanes);
+    }
+    vectors
 }

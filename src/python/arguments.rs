@@ -77,9 +77,18 @@ impl KernelSpec {
     }
 }
 
-/// (machine, C, nu, epsilon, squared)
+/// A dict with these keys.
 #[derive(FromPyObject)]
-pub struct MachineSpec(String, f64, f64, f64, bool);
+#[pyo3(from_item_all)]
+pub struct MachineSpec {
+    name: String,
+    #[pyo3(item("C"))]
+    c: f64,
+    nu: f64,
+    epsilon: f64,
+    squared: bool,
+    capped: bool,
+}
 
 pub fn loss(squared: bool) -> Loss {
     if squared { Loss::Squared } else { Loss::Linear }
@@ -87,10 +96,10 @@ pub fn loss(squared: bool) -> Loss {
 
 impl MachineSpec {
     pub fn formulation(&self) -> PyResult<Formulation> {
-        let Self(ref name, c, nu, epsilon, squared) = *self;
+        let Self { ref name, c, nu, epsilon, squared, capped } = *self;
         Ok(match name.as_str() {
             "SVC" => Formulation::Classifier { c, loss: loss(squared) },
-            "NuSVC" => Formulation::NuClassifier { nu },
+            "NuSVC" => Formulation::NuClassifier { nu, capped },
             "SVR" => Formulation::Regressor { c, epsilon, loss: loss(squared) },
             "NuSVR" => Formulation::NuRegressor { c, nu },
             "OneClassSVM" => Formulation::OneClass { nu },

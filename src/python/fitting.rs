@@ -99,6 +99,7 @@ fn arrays(py: Python, model: Model) -> PyResult<Bound<PyDict>> {
         "objective",
         Vec::from_iter(outcomes.iter().map(|o| o.objective)).into_pyarray(py),
     )?;
+    arrays.set_item("degenerate", outcomes.iter().filter(|o| o.degenerate).count())?;
     Ok(arrays)
 }
 

@@ -4,10 +4,13 @@ use fearless_simd::prelude::*;
 
 use super::{Real, Vector, constant};
 
+// `to_bits` and `from_bits` are not always inlined, which is ruinous here; `bitcast` is.
+type Bits<T, S> = <Vector<T, S> as SimdFloat<S>>::Bits;
+
 /// t = n + f with n an integer and |f| ≤ ½.
 struct Reduced<T: Real, S: Simd> {
     /// n, placed in the exponent's field.
-    exponent: <Vector<T, S> as SimdFloat<S>>::Bits,
+    exponent: Bits<T, S>,
     fraction: Vector<T, S>,
     /// (2ᶠ − 1)/f
     quotient: Vector<T, S>,
@@ -23,7 +26,7 @@ fn reduce<T: Real, S: Simd>(simd: S, t: Vector<T, S>) -> Reduced<T, S> {
     for &coefficient in &T::EXP2_COEFFICIENTS[1..] {
         quotient = quotient.mul_add(fraction, constant::<T, S>(simd, coefficient));
     }
-    Reduced { exponent: rounded.to_bits() << T::FRACTION_BITS, fraction, quotient }
+    Reduced { exponent: rounded.bitcast::<Bits<T, S>>() << T::FRACTION_BITS, fraction, quotient }
 }
 
 /// 2ᵗ for t ≤ 0; zero under `T::LEAST_EXPONENT`.
@@ -31,7 +34,7 @@ fn reduce<T: Real, S: Simd>(simd: S, t: Vector<T, S>) -> Reduced<T, S> {
 pub fn exp2<T: Real, S: Simd>(simd: S, t: Vector<T, S>) -> Vector<T, S> {
     let Reduced { exponent, fraction, quotient } = reduce::<T, S>(simd, t);
     let significand = quotient.mul_add(fraction, constant::<T, S>(simd, 1.0));
-    let power = Vector::<T, S>::from_bits(significand.to_bits() + exponent);
+    let power = (significand.bitcast::<Bits<T, S>>() + exponent).bitcast::<Vector<T, S>>();
     let representable = t.simd_ge(constant::<T, S>(simd, T::LEAST_EXPONENT));
     representable.select(power, constant::<T, S>(simd, 0.0))
 }
@@ -44,7 +47,7 @@ pub fn tanh<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
     let t = x.abs() * constant::<T, S>(simd, -2.0 * std::f64::consts::LOG2_E);
     let t = t.max(constant::<T, S>(simd, T::LEAST_EXPONENT));
     let Reduced { exponent, fraction, quotient } = reduce::<T, S>(simd, t);
-    let power = Vector::<T, S>::from_bits(one.to_bits() + exponent);
+    let power = (one.bitcast::<Bits<T, S>>() + exponent).bitcast::<Vector<T, S>>();
     let m = power.mul_add(quotient * fraction, power - one);
     (m / (m + one + one)).copysign(x)
 }

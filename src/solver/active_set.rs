@@ -25,7 +25,8 @@ const RAY_SLOPE: f64 = 1e-4;
 pub fn cycles<T: Real>(block: &Block<T>) -> f64 {
     let (free, len) = (block.free_count() as f64, block.len() as f64);
     let step = 500.0 + 3.0 * len + free * (40.0 + free / 2.0 + len / 5.0);
-    free * free * (20.0 + free / 18.0) + (10.0 + free / 2.0) * step
+    // Beside the free variables that must leave, a share of all may have yet to enter.
+    free * free * (20.0 + free / 18.0) + (10.0 + free / 2.0 + len / 2.0) * step
 }
 
 pub fn solve<T: Real>(block: &mut Block<T>, tolerance: f64, meter: &mut Meter) -> Result<Ending> {

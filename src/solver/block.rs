@@ -44,17 +44,22 @@ impl<'a, T: Real> Block<'a, T> {
     /// Lowers the gap to `tolerance` with the given method, and with the active-set method
     /// once that would have been cheaper.
     pub fn solve(&mut self, method: Method, tolerance: f64, meter: &mut Meter) -> Result<Ending> {
+        let patience =
+            if method == Method::Auto || meter.needed_newton { 1.0 } else { CHOSEN_PATIENCE };
         let ending = match method {
-            Method::Auto => smo::solve(self, tolerance, 1.0, meter),
-            Method::Smo => smo::solve(self, tolerance, CHOSEN_PATIENCE, meter),
+            Method::Auto | Method::Smo => smo::solve(self, tolerance, patience, meter)?,
             Method::ProjectedGradient => {
-                projected_gradient::accelerated(self, tolerance, CHOSEN_PATIENCE, meter)
+                projected_gradient::accelerated(self, tolerance, patience, meter)?
             }
             Method::PlainGradient { lipschitz } => {
                 return projected_gradient::plain(self, tolerance, lipschitz, meter);
             }
-        }?;
-        if ending == Ending::Tired { active_set::solve(self, tolerance, meter) } else { Ok(ending) }
+        };
+        if ending != Ending::Tired {
+            return Ok(ending);
+        }
+        meter.needed_newton = true;
+        active_set::solve(self, tolerance, meter)
     }
 
     /// Takes a solved block to the exact optimum of its face.

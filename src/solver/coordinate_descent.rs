@@ -15,7 +15,7 @@ use crate::kernel::Features;
 use crate::simd::vectorized;
 
 /// ρ, as a share of the mean squared norm. More holds the sums tighter and shortens each step.
-const PENALTY: f64 = 0.02;
+const PENALTY: f64 = 0.05;
 /// Passes within which the gap must halve, or the blocks of the outer loop will do better.
 const PATIENCE: usize = 25;
 /// Steps between looks at the clock.
@@ -74,7 +74,7 @@ pub fn improve(
             levels
                 .iter_mut()
                 .zip(excess)
-                .for_each(|(level, excess)| *level += 0.1 * penalty * excess);
+                .for_each(|(level, excess)| *level += 1.0 * penalty * excess);
         }
         last_gap = Extremes::gap(&extremes);
         meter.context.report(|progress| progress.violation = last_gap);

@@ -3,8 +3,9 @@
 use super::block::{Block, Ending};
 use super::iterate::{Extremes, Iterate};
 use super::meter::Meter;
+use super::pace::Pace;
 use super::shrinking::Rota;
-use super::working_set::Survey;
+use super::working_set::{self, Quest, Survey};
 use super::{Method, Settings, Status};
 use crate::Result;
 use crate::data::{gather, indices};
@@ -13,10 +14,6 @@ use crate::memory::Buffer;
 use crate::simd::slices::ExactSum;
 use crate::simd::{MOST_LANES, Real};
 
-/// The variables in a block at most, unless the caller chooses.
-pub const LARGEST_BLOCK: usize = 1024;
-/// The violators that a round takes in at most. More make fewer and longer rounds.
-const FRESH_VARIABLES: usize = 256;
 /// A block is solved to this share of the gap. Solving further is wasted on the next violators.
 const BLOCK_SHARE: f64 = 0.1;
 /// Error bounds of the tile overstate the real errors by about this factor.
@@ -38,10 +35,10 @@ pub enum Pause {
     Limit(Status),
 }
 
-pub struct Descent<'a, 'b> {
+pub struct Descent<'a, 'b, 'c> {
     pub iterate: Iterate<'b>,
     pub rota: Rota,
-    pub meter: Meter<'b>,
+    pub meter: Meter<'c>,
     pub precision: Precision,
     pub settings: &'b Settings,
     pub cache: &'b mut ColumnCache<'a>,
@@ -50,10 +47,11 @@ pub struct Descent<'a, 'b> {
     pub whole: bool,
     /// The last block's variables, newest first.
     pub block: Vec<u32>,
+    pub round: u32,
     pub first_gap: Option<f64>,
 }
 
-impl Descent<'_, '_> {
+impl Descent<'_, '_, '_> {
     /// Runs rounds until the active rows' gap is at most `target`, or there is a reason to pause.
     pub fn descend(&mut self, target: f64) -> Result<Pause> {
         match self.precision {
@@ -64,20 +62,24 @@ impl Descent<'_, '_> {
 
     fn rounds<T: Real>(&mut self, target: f64) -> Result<Pause> {
         let (context, count) = (self.meter.context, self.iterate.beta.len());
-        let size = self.settings.block_size.unwrap_or(LARGEST_BLOCK).max(4);
-        let fresh = self.settings.block_size.map_or(FRESH_VARIABLES, |_| (size / 2).max(4));
-        let patience = if self.whole { 3 } else { 50 + 8 * count / fresh };
+        let mut pace = Pace::new(self.cache.gram(), count, self.settings);
+        let patience = if self.whole { 3 } else { 50 + 8 * count / pace.next(count).1 };
         let mut marks = vec![false; count];
         let (mut best_gap, mut fruitless, mut changed) = (f64::INFINITY, 0, usize::MAX);
         let mut polished = !(self.whole && self.settings.polish);
         loop {
             self.meter.look_up()?;
-            let survey = Survey::take(
-                context,
-                &self.iterate,
-                &self.rota.active,
-                if self.whole { 1 } else { fresh / 2 },
-            )?;
+            self.round += 1;
+            let (size, fresh) = pace.next(self.rota.active.len());
+            let take = |quest| Survey::take(context, &self.iterate, &self.rota.active, quest);
+            let levels = match working_set::levels(&self.iterate, &self.block) {
+                _ if self.whole => Vec::new(),
+                Some(levels) => levels,
+                None => {
+                    take(Quest::default())?.extremes.iter().map(|group| group.middle()).collect()
+                }
+            };
+            let survey = take(Quest { levels: &levels, count: fresh, round: self.round })?;
             let gap = survey.gap();
             self.meter.observe(gap);
             context.report(|progress| progress.violation = gap);
@@ -92,21 +94,25 @@ impl Descent<'_, '_> {
             if self.whole {
                 self.block = indices(count);
             } else {
+                survey.renew(&self.iterate, &mut self.block, &mut marks, size);
                 // A pass over the rows is worth making once the updates have cost far more.
                 if self.settings.shrinking && changed >= 128 && !self.cache.is_paying() {
                     self.rota.shrink(&self.iterate, &survey.extremes);
                     changed = 0;
                 }
-                survey.renew(&self.iterate, &mut self.block, &mut marks, (fresh, size));
             }
             let tolerance = match self.whole {
                 true => target.max(f64::EPSILON * gap),
                 false => (0.5 * target).max(BLOCK_SHARE * gap),
             };
+            let steps = self.meter.steps;
             match self.improve_block::<T>(&survey.extremes, tolerance, !polished)? {
                 None => return Ok(Pause::Ray),
                 Some(0) if gap > target && self.meter.limit().is_none() => return Ok(Pause::Stuck),
-                Some(moved) => changed = changed.saturating_add(moved + 16),
+                Some(moved) => {
+                    pace.record(self.block.len(), moved, self.meter.steps - steps);
+                    changed = changed.saturating_add(moved + 16);
+                }
             }
             polished = true;
         }
@@ -116,7 +122,7 @@ impl Descent<'_, '_> {
         let gap = survey.gap();
         let first_gap = *self.first_gap.get_or_insert(gap);
         let tight = self.precision == Precision::Exact || self.cache.gram().features().is_some();
-        let noise = survey.error / if tight { 8.0 } else { PESSIMISM };
+        let noise = survey.error / if tight { 32.0 } else { PESSIMISM };
         if gap > RUNAWAY * first_gap.max(1.0) && self.iterate.problem.has_open_box() {
             Some(Pause::Ray)
         } else if let Some(status) = self.meter.limit() {
@@ -142,7 +148,7 @@ impl Descent<'_, '_> {
         let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
         cache.cover::<T>(&rota.active, self.precision);
         if self.whole {
-            cache.admit::<T>(context, &rota.active, |_| true)?;
+            cache.complete::<T>(context)?;
         }
 
         // An odd number of vectors to a row keeps the rows from evicting one another.

@@ -19,6 +19,8 @@ pub struct Record {
 
 pub struct Meter<'a> {
     pub context: &'a Context<'a>,
+    /// Whether some block has needed the active-set method, as later ones then will.
+    pub needed_newton: bool,
     pub steps: u64,
     pub objective: f64,
     pub history: Option<Vec<Record>>,
@@ -33,6 +35,7 @@ impl<'a> Meter<'a> {
     pub fn new(context: &'a Context<'a>, settings: &Settings) -> Self {
         Self {
             context,
+            needed_newton: false,
             steps: 0,
             objective: 0.0,
             history: settings.history.then(Vec::new),

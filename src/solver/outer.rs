@@ -2,13 +2,15 @@
 //! wherever the present one makes no progress.
 
 use super::certificate::{Certificate, Level};
-use super::descent::{Descent, LARGEST_BLOCK, Pause};
+use super::coarse_start::{self, Start};
+use super::descent::{Descent, Pause};
 use super::iterate::Iterate;
 use super::meter::{Meter, Record};
+use super::pace::{BLOCK_ENTRY_BYTES, Pace};
 use super::primal_newton::{self, Hyperplane};
 use super::problem::MOST_GROUPS;
 use super::shrinking::Rota;
-use super::working_set::Survey;
+use super::working_set::{Quest, Survey};
 use super::{Method, Problem, Settings, Status, coordinate_descent};
 use crate::data::{gather, indices};
 use crate::error::require;
@@ -17,8 +19,10 @@ use crate::memory::{self, Buffer};
 use crate::runtime::Context;
 use crate::{Error, Result};
 
-/// Up to this many variables, one float64 block is faster than rounds of smaller ones.
-const WHOLE_VARIABLES: usize = 192;
+/// A start whose gap is within so many `tol`s needs no help from the linear methods.
+const WARM: f64 = 100.0;
+/// Under this many rows, a solve's memory is not worth checking for.
+const FEW_ROWS: usize = 200;
 /// The share of `tol` at which the rounds aim, leaving the rest for their rounding errors.
 const AIM: f64 = 0.9;
 /// Certificates without progress, in the finest precision, before a solve counts as stalled.
@@ -39,13 +43,15 @@ pub struct Solution {
     pub objective: f64,
     /// The gap over all rows, in float64; zero if it is negative.
     pub violation: f64,
+    /// The gap with all that rounding may have hidden.
+    pub bound: f64,
     /// The block-solver steps taken.
     pub steps: u64,
     /// How the solve ended.
     pub status: Status,
     /// The course of the solve, if it was asked for.
     pub history: Vec<Record>,
-    /// For a linear kernel whose dual stalled: the solution of the primal, which does not cancel.
+    /// For a linear kernel whose dual fell short: the best point of the primal, which does not cancel.
     pub primal: Option<Hyperplane>,
 }
 
@@ -59,8 +65,8 @@ pub struct Workspace {
 impl Workspace {
     /// The bytes that a solver over so many rows will fill at most.
     pub fn bytes(gram: &Gram, rows: usize, settings: &Settings) -> usize {
-        let block = (2 * rows).min(LARGEST_BLOCK);
-        Self::cache_bytes(gram, rows, settings) + 12 * block * block
+        let block = Pace::largest_block(gram, 2 * rows, settings);
+        Self::cache_bytes(gram, rows, settings) + BLOCK_ENTRY_BYTES * block * block
     }
 
     fn cache_bytes(gram: &Gram, rows: usize, settings: &Settings) -> usize {
@@ -93,7 +99,7 @@ impl<'a> Solver<'a> {
         );
         let values =
             workspace.cache.reuse(Workspace::cache_bytes(gram, members.len(), settings) / 8)?;
-        if members.len() > WHOLE_VARIABLES {
+        if members.len() > FEW_ROWS {
             memory::ensure(SCRATCH_BYTES + 2 * VARIABLE_BYTES * members.len())?;
         }
         Ok(Self {
@@ -135,23 +141,48 @@ impl<'a> Solver<'a> {
         );
         require!(settings.tol > 0.0, "tol must be positive; got {}", settings.tol);
         let mut meter = Meter::new(context, settings);
-        let whole = count <= settings.block_size.unwrap_or(WHOLE_VARIABLES);
+        let cold =
+            start.as_ref().is_none_or(|beta| problem.coefficients(beta).iter().all(|&c| c == 0.0));
+        let coarse = match cold && coarse_start::suits(self.gram, problem, settings) {
+            true => coarse_start::find((self.gram, self.members), problem, settings, &mut meter)?,
+            false => None,
+        };
+        let start = coarse.unwrap_or_else(|| Start {
+            beta: start.unwrap_or_else(|| vec![0.0; count]),
+            band: None,
+        });
+        self.solve_from(problem, start, settings, meter)
+    }
+
+    pub(super) fn solve_from(
+        &mut self,
+        problem: &Problem,
+        Start { mut beta, band }: Start,
+        settings: &Settings,
+        mut meter: Meter,
+    ) -> Result<Solution> {
+        let (context, count) = (meter.context, beta.len());
+        let whole =
+            settings.block_size.map_or(self.gram.suits_one_block(count), |size| count <= size);
         meter.sees_every_step = whole && settings.history;
         if whole {
             self.precision = self.precision.max(Precision::Double);
         }
-        let mut beta = start.unwrap_or_else(|| vec![0.0; count]);
-        if !whole && settings.method == Method::Auto {
-            self.start_linear(problem, &mut beta, settings.tol, &mut meter)?;
+        self.jump(context, problem, &mut beta)?;
+        let mut primal = None;
+        if !whole && settings.method == Method::Auto && meter.limit().is_none() {
+            primal = self.start_linear(problem, &mut beta, settings.tol, &mut meter)?;
         }
-        problem.make_feasible(&mut beta);
-        self.jump(context, problem.coefficients(&beta))?;
 
         let iterate = Iterate::new(problem, beta, &mut self.fitted);
         meter.objective = iterate.objective().value;
+        let mut rota = Rota::new(self.members.len());
+        if let Some(band) = band {
+            rota.shelve(&iterate, |row| !band[row as usize]);
+        }
         let mut descent = Descent {
             iterate,
-            rota: Rota::new(self.members.len()),
+            rota,
             meter,
             precision: self.precision,
             settings,
@@ -159,6 +190,7 @@ impl<'a> Solver<'a> {
             matrix: self.matrix,
             whole,
             block: Vec::new(),
+            round: 0,
             first_gap: None,
         };
         let (certificate, status) = converge(&mut descent, (self.gram, self.members))?;
@@ -167,15 +199,19 @@ impl<'a> Solver<'a> {
             (problem.coefficients(&beta), precision.min(Precision::Double).max(self.precision));
         meter.objective = certificate.objective.value;
         meter.observe(certificate.gap);
-        let primal = match self.gram.features().filter(|_| status == Status::Stalled) {
-            Some(features) => primal_newton::polish(features, self.members, problem, &mut meter)?,
-            None => None,
+        let primal = match self.gram.features() {
+            _ if certificate.bound <= settings.tol => None,
+            Some(features) if status == Status::Stalled => {
+                primal_newton::polish(features, self.members, problem, &mut meter)?
+            }
+            _ => primal,
         };
         Ok(Solution {
             beta,
             levels: certificate.levels,
             objective: certificate.objective.value,
             violation: certificate.gap,
+            bound: certificate.bound,
             steps: meter.steps,
             status,
             history: meter.history.unwrap_or_default(),
@@ -185,29 +221,37 @@ impl<'a> Solver<'a> {
 
     /// With a linear kernel, methods that keep w bring `beta` close for far less than the rounds.
     fn start_linear(
-        &self,
+        &mut self,
         problem: &Problem,
         beta: &mut Vec<f64>,
         tol: f64,
         meter: &mut Meter,
-    ) -> Result<()> {
-        let Some(features) = self.gram.features() else { return Ok(()) };
-        if let Some(solved) = primal_newton::start(features, self.members, problem, tol, meter)? {
-            *beta = solved;
-        } else if beta.len() > LARGEST_BLOCK {
-            problem.make_feasible(beta);
-            coordinate_descent::improve(features, self.members, problem, beta, tol, meter)?;
+    ) -> Result<Option<Hyperplane>> {
+        let Some(features) = self.gram.features() else { return Ok(None) };
+        let iterate = Iterate::new(problem, beta.clone(), &mut self.fitted);
+        if Survey::take(meter.context, &iterate, &indices(self.members.len()), Quest::default())?
+            .gap()
+            <= WARM * tol
+        {
+            return Ok(None);
         }
-        Ok(())
+        let primal = primal_newton::start(features, self.members, problem, tol, meter)?;
+        match &primal {
+            Some(primal) => beta.clone_from(&primal.beta),
+            None => coordinate_descent::improve(features, self.members, problem, beta, tol, meter)?,
+        }
+        self.jump(meter.context, problem, beta).map(|()| primal)
     }
 
-    /// Moves to other coefficients. Whatever part is a multiple of the old ones needs no kernel work.
-    fn jump(&mut self, context: &Context, coefficients: Vec<f64>) -> Result<()> {
+    /// Makes `beta` feasible and moves there. What is a multiple of the old point needs no kernel work.
+    fn jump(&mut self, context: &Context, problem: &Problem, beta: &mut [f64]) -> Result<()> {
+        problem.make_feasible(beta);
+        let coefficients = problem.coefficients(beta);
         let pairs = || coefficients.iter().zip(&self.coefficients);
         let mut ratios: Vec<f64> =
             pairs().filter(|(_, old)| **old != 0.0).map(|(new, old)| new / old).collect();
         let middle = ratios.len() / 2;
-        let ratio = if ratios.is_empty() {
+        let ratio = if ratios.is_empty() || self.gram.features().is_some() {
             0.0
         } else {
             *ratios.select_nth_unstable_by(middle, f64::total_cmp).1
@@ -234,6 +278,7 @@ impl<'a> Solver<'a> {
             *fitted = Estimate { value: fitted.value * ratio, error };
             *fitted += change;
         }
+        self.coefficients = coefficients;
         Ok(())
     }
 }
@@ -248,16 +293,28 @@ fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certificate
         if !descent.rota.is_whole() {
             descent.rota.restore(context, rows, descent.precision, &mut descent.iterate)?;
             if pause == Pause::Reached
-                && Survey::take(context, &descent.iterate, &descent.rota.active, 1)?.gap() > target
+                && Survey::take(context, &descent.iterate, &descent.rota.active, Quest::default())?
+                    .gap()
+                    > target
             {
                 continue;
             }
         }
+        let hidden = rows.0.features().map_or(0.0, |features| {
+            let (support, coefficients) = descent.iterate.support(0..rows.1.len() as u32);
+            2.0 * features.hidden_floor(&gather(rows.1, &support), &coefficients)
+        });
+        // Where that floor swamps `tol`, the shifted problem is still solved, but nothing is claimed.
+        let (tol, verdict) = if hidden < 0.9 * tol {
+            (tol - hidden, Status::Converged)
+        } else {
+            (tol, Status::Stalled)
+        };
         let certificate =
             Certificate::issue(context, rows, &mut descent.iterate, descent.precision, tol)?;
         let Certificate { gap, bound, objective, .. } = certificate;
         if bound <= tol {
-            return Ok((certificate, Status::Converged));
+            return Ok((certificate, verdict));
         }
         let error = bound - gap;
         let progress = match pause {

@@ -40,6 +40,8 @@ pub struct Hyperplane {
     pub w: Vec<f64>,
     /// The multiplier of each group.
     pub levels: Vec<f64>,
+    /// The dual point that goes with them, feasible but for rounding.
+    pub beta: Vec<f64>,
 }
 
 /// A point with a gap near `tol`, if this method suits the problem.
@@ -49,19 +51,11 @@ pub fn start(
     problem: &Problem,
     tol: f64,
     meter: &mut Meter,
-) -> Result<Option<Vec<f64>>> {
+) -> Result<Option<Hyperplane>> {
     // With few rows for each feature, the dual is well conditioned and small.
-    let tall = members.len() >= 4 * features.layout.slots;
-    let Some(mut primal) = Primal::new(features, members, problem).filter(|_| tall) else {
-        return Ok(None);
-    };
-    let band = primal.minimise((0.4 * tol).max(FINEST_BAND), meter)?;
-    let beta = problem
-        .variables
-        .iter()
-        .zip(&primal.scores)
-        .map(|(variable, &score)| respond(variable, score, band).0);
-    Ok(Some(beta.collect()))
+    let tall = members.len() >= 2 * features.layout.slots;
+    let primal = Primal::new(features, members, problem).filter(|_| tall);
+    primal.map_or(Ok(None), |primal| primal.solve((0.4 * tol).max(FINEST_BAND), meter))
 }
 
 /// The primal's own solution, if this method suits the problem.
@@ -71,17 +65,10 @@ pub fn polish(
     problem: &Problem,
     meter: &mut Meter,
 ) -> Result<Option<Hyperplane>> {
-    let Some(mut primal) = Primal::new(features, members, problem) else { return Ok(None) };
     let scale =
         problem.variables.iter().fold(0.0f64, |most, variable| most.max(variable.linear.abs()));
-    if scale == 0.0 {
-        return Ok(None);
-    }
-    primal.minimise(FINEST_BAND * scale, meter)?;
-    let levels = primal.point.split_off(features.layout.slots);
-    let sound =
-        meter.limit().is_none() && primal.point.iter().chain(&levels).all(|x| x.is_finite());
-    Ok(sound.then_some(Hyperplane { w: primal.point, levels }))
+    let primal = Primal::new(features, members, problem).filter(|_| scale > 0.0);
+    primal.map_or(Ok(None), |primal| primal.solve(FINEST_BAND * scale, meter))
 }
 
 /// β(s), and its derivative. An unclipped variable at its bound counts as inside.
@@ -115,6 +102,16 @@ impl<'a> Primal<'a> {
             scores: problem.variables.iter().map(|variable| variable.linear).collect(),
             part_rows: members.len().div_ceil(parts).max(PART_ROWS),
         })
+    }
+
+    fn solve(mut self, finest: f64, meter: &mut Meter) -> Result<Option<Hyperplane>> {
+        let band = self.minimise(finest, meter)?;
+        let parts = self.problem.variables.iter().zip(&self.scores);
+        let beta: Vec<f64> =
+            parts.map(|(variable, &score)| respond(variable, score, band).0).collect();
+        let finite = self.point.iter().chain(&beta).all(|x| x.is_finite());
+        let levels = self.point.split_off(self.features.layout.slots);
+        Ok(finite.then_some(Hyperplane { w: self.point, levels, beta }))
     }
 
     /// Narrows h to `finest`, and returns the h reached.

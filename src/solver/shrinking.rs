@@ -34,11 +34,9 @@ impl Rota {
 
     /// Sets aside the rows whose variables all rest on a bound and violate nothing.
     pub fn shrink(&mut self, iterate: &Iterate, extremes: &[Extremes]) {
-        let theta = 0.0;
         let settled_scores = Freedom::all().map(|case| {
             let Extremes { top, bottom } =
                 extremes.get(case.group()).copied().unwrap_or(Extremes::NONE);
-            let (top, bottom) = (top + theta * (top - bottom), bottom - theta * (top - bottom));
             let above = if case.falls() { top } else { f64::NEG_INFINITY };
             (above, if case.rises() { bottom } else { f64::INFINITY })
         });
@@ -51,9 +49,13 @@ impl Rota {
         };
         let settled = self.active.iter().filter(|&&row| is_settled(row)).count();
         if settled as f64 >= LEAST_SHARE * self.active.len() as f64 {
-            let rows = self.active.extract_if(.., |row| is_settled(*row)).collect();
-            self.shelves.push(Shelf { rows, then: iterate.support(self.active.iter().copied()) });
+            self.shelve(iterate, is_settled);
         }
+    }
+
+    pub fn shelve(&mut self, iterate: &Iterate, is_settled: impl Fn(u32) -> bool) {
+        let rows = self.active.extract_if(.., |row| is_settled(*row)).collect();
+        self.shelves.push(Shelf { rows, then: iterate.support(self.active.iter().copied()) });
     }
 
     /// Makes every row active again.

@@ -1,131 +1,147 @@
-//! Chooses the variables of the next block: the worst violators, and the last block's free ones.
+//! Chooses the variables of the next block: violators, and the last block's free variables.
+//!
+//! The very worst violators tend to be neighbours, of which one move cures all. So each
+//! violation is multiplied by a pseudo-random factor before the greatest are taken.
 
 use super::iterate::{CASES, Extremes, Freedom, Iterate};
-use super::problem::scramble;
+use super::problem::{MOST_GROUPS, scramble};
 use crate::Result;
 use crate::runtime::Context;
 
 /// Rows in one task of a scan.
-const TASK_ROWS: usize = 8192;
+const TASK_ROWS: usize = 4096;
+/// A long scan first samples one row in so many, to learn what it can pass over.
+const SAMPLE_STEP: usize = 16;
+/// The share of a violation that chance may take away. More spreads a block over the data.
+const CHANCE: f64 = 0.5;
+/// Side 2g holds the variables of group g that should rise, and side 2g + 1 those that should fall.
+const SIDES: usize = 2 * MOST_GROUPS;
 
-/// The leading candidates of each group, to rise and to fall.
+/// What to look for beside the extremes.
+#[derive(Clone, Copy, Default)]
+pub struct Quest<'a> {
+    /// Each group's present level, from which violations count. Empty to seek no violators.
+    pub levels: &'a [f64],
+    /// The violators wanted.
+    pub count: usize,
+    /// Varies the random factors.
+    pub round: u32,
+}
+
+/// The state of the active rows.
 pub struct Survey {
     pub extremes: Vec<Extremes>,
-    /// The error bounds of the two scores that make the gap.
+    /// A bound on the error of the gap.
     pub error: f64,
-    /// `sides[2 * group]` rise and `sides[2 * group + 1]` fall; the most eager comes first.
-    sides: Vec<Vec<u32>>,
+    /// The variables at the extremes, and then the other violators chosen.
+    violators: Vec<u32>,
 }
 
 impl Survey {
-    /// Scans the variables of `rows` for the `depth` most eager on each side.
-    pub fn take(context: &Context, iterate: &Iterate, rows: &[u32], depth: usize) -> Result<Self> {
-        let groups = iterate.problem.totals.len();
-        let scans = context.map(rows.chunks(TASK_ROWS), 128 * rows.len(), |rows| {
-            Ok((0..groups).flat_map(|group| scan(iterate, rows, group, depth)).collect::<Vec<_>>())
-        })?;
-        let merge = |side: usize| {
-            let mut leaders = Leaders::new(depth);
-            leaders.keys = scans.iter().flat_map(|scan| &scan[side].keys).copied().collect();
-            leaders.cut();
-            leaders.keys.sort_unstable_by(|a, b| b.cmp(a));
-            leaders.keys.into_iter().map(|key| key as u32).collect::<Vec<u32>>()
+    pub fn take(context: &Context, iterate: &Iterate, rows: &[u32], quest: Quest) -> Result<Self> {
+        let sides = 2 * iterate.problem.totals.len();
+        let quota = quest.count / sides;
+        let mut thresholds = [if quest.levels.is_empty() { f64::INFINITY } else { 0.0 }; SIDES];
+        if !quest.levels.is_empty() && rows.len() > 2 * quest.count {
+            let sample = scan(iterate, rows.iter().step_by(SAMPLE_STEP), quest, thresholds);
+            for (threshold, mut keys) in thresholds.iter_mut().zip(sample.keys) {
+                let least = keep_greatest(&mut keys, 2 + 3 * quota / (2 * SAMPLE_STEP));
+                *threshold = least.map_or(0.0, |key| f64::from_bits(key >> 32 << 32));
+            }
+        }
+        let task = |rows: &[u32]| Ok(scan(iterate, rows.iter(), quest, thresholds));
+        let scans = context.map(rows.chunks(TASK_ROWS), 128 * rows.len(), task)?;
+
+        let lead = |side: usize| {
+            scans.iter().map(|scan| scan.leads[side]).max_by(|a, b| a.0.total_cmp(&b.0))
         };
-        let sides: Vec<_> = (0..2 * groups).map(merge).collect();
-        let first =
-            |side: &[u32], none: f64| side.first().map_or(none, |&v| iterate.score(v as usize));
-        let extremes = |pair: &[Vec<u32>]| Extremes {
-            top: first(&pair[0], Extremes::NONE.top),
-            bottom: first(&pair[1], Extremes::NONE.bottom),
-        };
-        let errors =
-            sides.iter().filter_map(|side| side.first()).map(|&v| iterate.error(v as usize));
-        let error = 2.0 * errors.fold(0.0, f64::max);
-        Ok(Self { extremes: sides.chunks(2).map(extremes).collect(), error, sides })
+        let leads: Vec<_> = (0..sides).map(|side| lead(side).unwrap_or(NO_LEAD)).collect();
+        let mut violators: Vec<u32> =
+            leads.iter().filter(|lead| **lead != NO_LEAD).map(|lead| lead.1).collect();
+        let error = 2.0 * violators.iter().map(|&v| iterate.error(v as usize)).fold(0.0, f64::max);
+        for side in 0..sides {
+            let mut keys: Vec<u64> =
+                scans.iter().flat_map(|scan| &scan.keys[side]).copied().collect();
+            keep_greatest(&mut keys, quota);
+            violators.extend(keys.into_iter().map(|key| key as u32));
+        }
+        let extremes = leads.chunks(2).map(|pair| Extremes { top: pair[0].0, bottom: -pair[1].0 });
+        Ok(Self { extremes: extremes.collect(), error, violators })
     }
 
     pub fn gap(&self) -> f64 {
         Extremes::gap(&self.extremes)
     }
 
-    /// Makes the next block from the last, whose variables are listed newest first. It takes
-    /// `fresh` violators at most, and has `size` variables at most.
-    pub fn renew(
-        &self,
-        iterate: &Iterate,
-        block: &mut Vec<u32>,
-        marks: &mut [bool],
-        (fresh, size): (usize, usize),
-    ) {
-        let mut kept = std::mem::take(block);
-        kept.retain(|&v| iterate.freedom[v as usize].is_free());
-        let violates = |side: usize, v: u32| {
-            let (score, Extremes { top, bottom }) =
-                (iterate.score(v as usize), self.extremes[side / 2]);
-            if side.is_multiple_of(2) { score > bottom } else { score < top }
-        };
-        let ranks = 0..self.sides.iter().map(Vec::len).max().unwrap_or(0);
-        let turns = ranks.flat_map(|rank| (0..self.sides.len()).map(move |side| (side, rank)));
-        let violators = turns
-            .filter_map(|(side, rank)| self.sides[side].get(rank).filter(|&&v| violates(side, v)));
-        let mut unmarked = |v: &&u32| !std::mem::replace(&mut marks[**v as usize], true);
-        block.extend(violators.filter(&mut unmarked).take(fresh));
-        block.extend(kept.iter().filter(unmarked).take(size - block.len()));
+    /// Makes the next block, of `size` variables at most, from the last. Both list the newest first.
+    pub fn renew(&self, iterate: &Iterate, block: &mut Vec<u32>, marks: &mut [bool], size: usize) {
+        let last = std::mem::take(block);
+        let kept = last.iter().filter(|&&v| iterate.freedom[v as usize].is_free());
+        let unmarked = |v: &&u32| !std::mem::replace(&mut marks[**v as usize], true);
+        block.extend(self.violators.iter().chain(kept).filter(unmarked).take(size));
         block.iter().for_each(|&v| marks[v as usize] = false);
     }
 }
 
-fn scan(iterate: &Iterate, rows: &[u32], group: usize, depth: usize) -> [Leaders; 2] {
+/// Each group's mean score over the free variables of `block`, if each has any.
+pub fn levels(iterate: &Iterate, block: &[u32]) -> Option<Vec<f64>> {
+    let mut sums = vec![(0.0, 0.0); iterate.problem.totals.len()];
+    for &v in block.iter().filter(|&&v| iterate.freedom[v as usize].is_free()) {
+        let sum = &mut sums[iterate.freedom[v as usize].group()];
+        *sum = (sum.0 + iterate.score(v as usize), sum.1 + 1.0);
+    }
+    sums.into_iter().map(|(sum, count)| (count > 0.0).then(|| sum / count)).collect()
+}
+
+const NO_LEAD: (f64, u32) = (f64::NEG_INFINITY, 0);
+
+struct Scan {
+    /// Each side's greatest score, negated for falling, and its variable.
+    leads: [(f64, u32); SIDES],
+    /// Each side's violators: the upper bits of the weighted violation, then the variable.
+    keys: [Vec<u64>; SIDES],
+}
+
+fn scan<'a>(
+    iterate: &Iterate,
+    rows: impl Iterator<Item = &'a u32>,
+    quest: Quest,
+    thresholds: [f64; SIDES],
+) -> Scan {
     // NaN fails every comparison, which bars a variable without a branch of its own.
-    let barrier = |open: fn(Freedom) -> bool| -> [f64; CASES] {
-        Freedom::all().map(|case| if case.group() == group && open(case) { 0.0 } else { f64::NAN })
-    };
-    let (rise, fall) = (barrier(Freedom::rises), barrier(Freedom::falls));
-    let [mut rising, mut falling] = [Leaders::new(depth), Leaders::new(depth)];
+    let barrier = |open: bool| if open { 0.0 } else { f64::NAN };
+    let barriers: [[f64; 2]; CASES] =
+        Freedom::all().map(|case| [barrier(case.rises()), barrier(case.falls())]);
+    let levels: [f64; MOST_GROUPS] =
+        std::array::from_fn(|group| quest.levels.get(group).copied().unwrap_or(0.0));
+    let (salt, chance) = (scramble(quest.round), CHANCE / f64::from(u32::MAX));
+    let mut scan = Scan { leads: [NO_LEAD; SIDES], keys: Default::default() };
     for &row in rows {
         for v in iterate.problem.of_row(row) {
-            let (score, case) = (iterate.score(v), iterate.freedom[v].case());
-            rising.offer(rise[case] + score, v as u32);
-            falling.offer(fall[case] - score, v as u32);
-        }
-    }
-    rising.cut();
-    falling.cut();
-    [rising, falling]
-}
-
-/// The variables with the greatest values so far. A key is the value, a tie-breaker, the variable.
-struct Leaders {
-    keys: Vec<u128>,
-    depth: usize,
-    threshold: f64,
-}
-
-impl Leaders {
-    fn new(depth: usize) -> Self {
-        Self { keys: Vec::with_capacity(3 * depth), depth, threshold: f64::NEG_INFINITY }
-    }
-
-    #[inline(always)]
-    fn offer(&mut self, value: f64, v: u32) {
-        if value >= self.threshold {
-            let bits = value.to_bits();
-            let ordered = if bits >> 63 == 0 { bits | 1 << 63 } else { !bits };
-            self.keys
-                .push(u128::from(ordered) << 64 | u128::from(scramble(v)) << 32 | u128::from(v));
-            if self.keys.len() == 3 * self.depth {
-                self.cut();
+            let (score, freedom) = (iterate.score(v), iterate.freedom[v]);
+            let (barriers, rising) = (barriers[freedom.case()], 2 * freedom.group());
+            for (side, value) in [(rising, barriers[0] + score), (rising + 1, barriers[1] - score)]
+            {
+                if value > scan.leads[side].0 {
+                    scan.leads[side] = (value, v as u32);
+                }
+            }
+            let lead = score - levels[freedom.group()];
+            let falling = usize::from(lead < 0.0);
+            let factor = 1.0 - chance * f64::from(scramble(v as u32 ^ salt));
+            let key = (barriers[falling] + lead.abs()) * factor;
+            if key > thresholds[rising + falling] {
+                scan.keys[rising + falling].push(key.to_bits() >> 32 << 32 | v as u64);
             }
         }
     }
+    scan
+}
 
-    fn cut(&mut self) {
-        if self.keys.len() > self.depth {
-            let ordered =
-                (*self.keys.select_nth_unstable_by(self.depth - 1, |a, b| b.cmp(a)).1 >> 64) as u64;
-            self.threshold =
-                f64::from_bits(if ordered >> 63 == 1 { ordered ^ 1 << 63 } else { !ordered });
-            self.keys.truncate(self.depth);
-        }
-    }
+/// Drops all but the `count` greatest keys, and returns the greatest that it dropped.
+fn keep_greatest(keys: &mut Vec<u64>, count: usize) -> Option<u64> {
+    let dropped =
+        (keys.len() > count).then(|| *keys.select_nth_unstable_by(count, |a, b| b.cmp(a)).1);
+    keys.truncate(count);
+    dropped
 }

@@ -4,7 +4,7 @@ use super::{Formulation, Loss};
 use crate::Result;
 use crate::data::{Matrix, indices};
 use crate::error::require;
-use crate::kernel::{Gram, Kernel};
+use crate::kernel::{Gram, Kernel, Purpose};
 use crate::runtime::Context;
 use crate::solver::{Problem, Settings, Solution, Solver, Variable, Workspace};
 
@@ -29,7 +29,13 @@ pub fn solve_dual(
     );
     require!(signs.iter().all(|sign| sign.abs() == 1.0), "y must hold only -1 and +1");
     require!(signs.contains(&1.0) && signs.contains(&-1.0), "y must hold both -1 and +1");
-    let gram = Gram::new(context, Kernel::Precomputed, kernel, indices(signs.len()), false)?;
+    let gram = Gram::new(
+        context,
+        Kernel::Precomputed,
+        kernel,
+        indices(signs.len()),
+        Purpose { balanced: true, variables: signs.len() },
+    )?;
     solve(context, &gram, &formulation.pose(signs, &vec![1.0; signs.len()]).problem, settings)
 }
 
@@ -43,7 +49,9 @@ pub fn enclosing_radius_squared(
     rows: Vec<u32>,
 ) -> Result<f64> {
     require!(!rows.is_empty(), "a ball needs a row to enclose");
-    let gram = Gram::new(context, kernel, x, rows, true)?;
+    // A ball's radius, like a balanced expansion, does not depend on the origin.
+    let purpose = Purpose { balanced: true, variables: rows.len() };
+    let gram = Gram::new(context, kernel, x, rows, purpose)?;
     let diagonal = gram.diagonal();
     let largest = diagonal.iter().fold(f64::MIN_POSITIVE, |most, entry| most.max(entry.abs()));
     let variables =

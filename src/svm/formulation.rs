@@ -34,8 +34,8 @@ pub enum Loss {
 pub enum Formulation {
     /// `SVC`
     Classifier { c: f64, loss: Loss },
-    /// `NuSVC`
-    NuClassifier { nu: f64 },
+    /// `NuSVC`. If `capped`, a pair that cannot reach ν takes the largest that it can.
+    NuClassifier { nu: f64, capped: bool },
     /// `SVR`
     Regressor { c: f64, epsilon: f64, loss: Loss },
     /// `NuSVR`
@@ -47,8 +47,8 @@ pub enum Formulation {
 /// A program, and what was done to the targets to pose it.
 pub struct Posed {
     pub problem: Problem,
-    /// The factor, at most one, by which `tol` tightens where the scores are small by nature.
-    pub scale: f64,
+    /// The natural size of the scores. Where it is under one, `tol` tightens by it.
+    pub spread: f64,
     /// What was subtracted from the targets.
     pub shift: f64,
 }
@@ -64,10 +64,41 @@ impl Formulation {
         }
     }
 
+    /// The same machine with another C.
+    pub(super) fn with_c(mut self, new: f64) -> Self {
+        if let Self::Classifier { c, .. }
+        | Self::Regressor { c, .. }
+        | Self::NuRegressor { c, .. } = &mut self
+        {
+            *c = new;
+        }
+        self
+    }
+
+    /// A ν-regressor whose tube has closed is a regressor without one. Other forms stay as they are.
+    pub(super) fn without_tube(self) -> Self {
+        match self {
+            Self::NuRegressor { c, .. } => Self::Regressor { c, epsilon: 0.0, loss: Loss::Linear },
+            other => other,
+        }
+    }
+
+    /// The start where there is no earlier model. A ν-regressor fills both sides of the same rows,
+    /// which cancel, and so costs no kernel work.
+    pub(super) fn cold_start(self, problem: &Problem) -> Option<Vec<f64>> {
+        matches!(self, Self::NuRegressor { .. }).then(|| {
+            let mut beta = vec![0.0; problem.variables.len()];
+            problem.make_feasible(&mut beta);
+            beta.chunks_mut(2).for_each(|sides| sides[1] = -sides[0]);
+            beta
+        })
+    }
+
     pub(super) fn validate(self) -> Result<()> {
         require!(self.c() > 0.0, "C must be positive; got {}", self.c());
-        if let Self::NuClassifier { nu } | Self::NuRegressor { nu, .. } | Self::OneClass { nu } =
-            self
+        if let Self::NuClassifier { nu, .. }
+        | Self::NuRegressor { nu, .. }
+        | Self::OneClass { nu } = self
         {
             require!(0.0 < nu && nu <= 1.0, "nu must be in (0, 1]; got {nu}");
             require!(self.c().is_finite(), "C must be finite for NuSVR");
@@ -92,7 +123,7 @@ impl Formulation {
             let spread =
                 rows().map(|(y, weight)| weight / mass * (y - shift).powi(2)).sum::<f64>().sqrt();
             // A spread within the targets' own rounding is a constant.
-            scale = if spread > 64.0 * f64::EPSILON * shift.abs() { spread.min(1.0) } else { 1.0 };
+            scale = if spread > 64.0 * f64::EPSILON * shift.abs() { spread } else { 1.0 };
         }
         let by_side =
             |variable: Variable, side: f64| Variable { group: u8::from(side < 0.0), ..variable };
@@ -106,10 +137,9 @@ impl Formulation {
                     |(side, y, w): (f64, f64, f64)| penalised(side, y - side * epsilon, c, w, loss);
                 (rows().flat_map(both).map(variable).collect(), vec![0.0])
             }
-            Self::NuClassifier { nu } => {
+            Self::NuClassifier { nu, .. } => {
                 let class =
                     |side: f64| rows().filter(|row| row.0 == side).map(|row| row.1).sum::<f64>();
-                // Only a fold of a feasible problem can need this cap.
                 let half = (0.5 * nu * mass).min(class(1.0)).min(class(-1.0));
                 (
                     rows().map(|(y, w)| by_side(Variable::reaching(y * w, 0.0), y)).collect(),
@@ -126,11 +156,11 @@ impl Formulation {
                 )
             }
             Self::OneClass { nu } => {
-                scale = (nu * mass).min(1.0);
+                scale = nu * mass;
                 (weights.iter().map(|&w| Variable::reaching(w, 0.0)).collect(), vec![nu * mass])
             }
         };
-        Posed { problem: Problem { variables, paired, totals }, scale, shift }
+        Posed { problem: Problem { variables, paired, totals }, spread: scale, shift }
     }
 
     /// A start for `problem` from the coefficients of a model that was fitted with `old_c`.
@@ -164,7 +194,9 @@ impl Formulation {
 
     /// The intercept, and the margin by which the model is divided, from the groups' levels.
     pub(super) fn read(self, levels: &[f64]) -> (f64, f64) {
-        let intercept = levels.iter().sum::<f64>() / levels.len() as f64;
+        let mean = levels.iter().sum::<f64>() / levels.len() as f64;
+        // Levels that cancel to within rounding, as on symmetric data, give exactly zero.
+        let intercept = if mean.abs() < 8.0 * f64::EPSILON * levels[0].abs() { 0.0 } else { mean };
         (
             intercept,
             if let Self::NuClassifier { .. } = self { 0.5 * (levels[1] - levels[0]) } else { 1.0 },

@@ -14,6 +14,10 @@ const MARGIN_TOLERANCES: f64 = 20.0;
 /// How often, and by how much at a time, its tolerance may tighten for that.
 const TIGHTENINGS: usize = 5;
 const TIGHTENING: f64 = 0.01;
+/// What stands in for a margin of zero, as a share of `tol`.
+const VANISHED_MARGIN: f64 = 1e-3;
+/// Scores whose violation and rounding stay within this share of the targets' spread are usable.
+const USABLE: f64 = 0.02;
 
 /// How one binary problem ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,6 +30,8 @@ pub struct Outcome {
     pub violation: f64,
     /// The dual objective, as minimised.
     pub objective: f64,
+    /// Whether this is a ν-classifier whose optimum is w = 0: ν is too small for the overlap.
+    pub degenerate: bool,
 }
 
 pub struct Machine {
@@ -59,6 +65,14 @@ struct Solved {
     coefficients: Vec<f64>,
     intercept: f64,
     margin: f64,
+    /// See [`Posed::spread`].
+    spread: f64,
+}
+
+impl Solved {
+    fn mass(&self) -> f64 {
+        self.coefficients.iter().map(|coefficient| coefficient.abs()).sum()
+    }
 }
 
 impl Trainer<'_, '_> {
@@ -72,13 +86,16 @@ impl Trainer<'_, '_> {
         if let Some(machine) = self.walkover(formulation, weights) {
             return Ok(machine);
         }
-        let Solved { solution, coefficients, mut intercept, margin } =
+        let Solved { solution, coefficients, mut intercept, margin, .. } =
             self.solve(formulation, weights, seed.as_ref())?;
-        require!(
-            margin > solution.violation || solution.status != Status::Converged,
-            "nu is too small for these data: the classes overlap, so the margin is zero; raise nu"
-        );
-        let margin = if margin > 0.0 { margin } else { 1.0 };
+        let degenerate = solution.status == Status::Converged
+            && margin <= 4.0 * solution.bound
+            && matches!(formulation, Formulation::NuClassifier { .. });
+        let margin = if degenerate || margin <= 0.0 {
+            margin.max(VANISHED_MARGIN * self.settings.tol)
+        } else {
+            margin
+        };
         let places: Vec<u32> = indices(weights.len())
             .into_iter()
             .filter(|&i| coefficients[i as usize] != 0.0)
@@ -88,15 +105,9 @@ impl Trainer<'_, '_> {
 
         let mut w = Vec::new();
         if let Some(features) = self.gram.features() {
-            w = match solution.primal {
-                Some(primal) => {
-                    let levels: Vec<f64> =
-                        solution.levels.iter().map(|level| level.value).collect();
-                    intercept += formulation.read(&primal.levels).0 - formulation.read(&levels).0;
-                    primal.w
-                }
-                None => features.combine(&support, &kept)?,
-            };
+            w = solution
+                .primal
+                .map_or_else(|| features.combine(&support, &kept), |primal| Ok(primal.w))?;
             intercept -= features.shift_score(&w);
         }
         let Solution { status, steps, violation, objective, .. } = solution;
@@ -110,7 +121,7 @@ impl Trainer<'_, '_> {
                 .map(|(slot, w)| (slot, w / margin))
                 .collect(),
             sigmoid: None,
-            outcome: Outcome { status, steps, violation, objective },
+            outcome: Outcome { status, steps, violation, objective, degenerate },
         };
         let finite =
             machine.coefficients.iter().chain([&machine.intercept]).all(|value| value.is_finite());
@@ -180,26 +191,126 @@ impl Trainer<'_, '_> {
                 steps: 0,
                 violation: 0.0,
                 objective: 0.0,
+                degenerate: false,
             },
         })
     }
 
+    /// Solves the program, and mends what the solver alone cannot know to be wrong.
     fn solve(
         &mut self,
         formulation: Formulation,
         weights: &[f64],
         seed: Option<&Seed>,
     ) -> Result<Solved> {
-        let Posed { problem, scale, shift } = formulation.pose(&self.targets, weights);
-        let finite = problem.totals.iter().all(|total| total.is_finite()) && shift.is_finite();
+        let mut solved = self.attempt(formulation, weights, seed, *self.settings)?;
+        // Dividing by a small margin would blow the violation up, so such a problem is solved further.
+        for _ in 0..TIGHTENINGS {
+            let wanted = MARGIN_TOLERANCES * self.settings.tol * solved.margin.max(0.0);
+            if solved.solution.status != Status::Converged || solved.solution.violation <= wanted {
+                break;
+            }
+            let tol = (0.5 * wanted).max(TIGHTENING * solved.solution.violation);
+            let finer = self.resume(&solved, (formulation, weights), tol)?;
+            if finer.solution.status != Status::Converged {
+                break;
+            }
+            solved = finer;
+        }
+        // Where a ν-regressor's two sides overlap, their difference loses digits that are not needed.
+        if let Formulation::NuRegressor { c, nu } = formulation {
+            let allowed = c * nu * weights.iter().sum::<f64>();
+            if solved.mass() < (1.0 - 1e-9) * allowed {
+                let tubeless =
+                    self.resume(&solved, (formulation.without_tube(), weights), self.settings.tol)?;
+                solved = if tubeless.mass() <= allowed { tubeless } else { solved };
+            }
+        }
+        if solved.solution.status == Status::Stalled
+            && solved.solution.bound > USABLE * solved.spread
+        {
+            return self.rescue(solved, formulation, weights);
+        }
+        Ok(solved)
+    }
+
+    /// Goes on from `solved`, within the steps that are left.
+    fn resume(
+        &mut self,
+        solved: &Solved,
+        (formulation, weights): (Formulation, &[f64]),
+        tol: f64,
+    ) -> Result<Solved> {
+        let max_steps =
+            self.settings.max_steps.map(|most| most.saturating_sub(solved.solution.steps));
+        let seed = (solved.coefficients.clone(), formulation.c());
+        let mut next = self.attempt(
+            formulation,
+            weights,
+            Some(&seed),
+            Settings { tol, max_steps, ..*self.settings },
+        )?;
+        next.solution.steps += solved.solution.steps;
+        Ok(next)
+    }
+
+    /// Where rounding drowns the scores, the best model is the primal's, or else that of the largest
+    /// C which float64 can still resolve. Its violation is measured against the C asked for.
+    fn rescue(
+        &mut self,
+        mut solved: Solved,
+        formulation: Formulation,
+        weights: &[f64],
+    ) -> Result<Solved> {
+        let height =
+            self.gram.diagonal().into_iter().fold(0.0f64, |most, entry| most.max(entry.abs()));
+        let resolvable =
+            USABLE * solved.spread / (f64::EPSILON * height * weights.iter().sum::<f64>());
+        let primal = solved.solution.primal.take();
+        if let Some(primal) = &primal {
+            solved.coefficients =
+                formulation.pose(&self.targets, weights).problem.coefficients(&primal.beta);
+        } else if formulation.with_c(resolvable).c() < formulation.c() && resolvable.is_normal() {
+            solved.coefficients.fill(0.0);
+            solved = self.resume(
+                &solved,
+                (formulation.with_c(resolvable), weights),
+                USABLE * solved.spread,
+            )?;
+        } else {
+            return Ok(solved);
+        }
+        let (seed, frozen) = (
+            (solved.coefficients, formulation.c()),
+            Settings { max_steps: Some(0), ..*self.settings },
+        );
+        let mut measured =
+            self.attempt(formulation.without_tube(), weights, Some(&seed), frozen)?;
+        (measured.solution.status, measured.solution.steps) =
+            (Status::Stalled, solved.solution.steps);
+        measured.solution.primal = primal;
+        Ok(Solved { intercept: solved.intercept, ..measured })
+    }
+
+    /// One run of the solver.
+    fn attempt(
+        &mut self,
+        formulation: Formulation,
+        weights: &[f64],
+        seed: Option<&Seed>,
+        mut settings: Settings,
+    ) -> Result<Solved> {
+        let Posed { problem, spread, shift } = formulation.pose(&self.targets, weights);
+        let finite =
+            problem.totals.iter().all(|total| total.is_finite()) && (shift + spread).is_finite();
         require!(
             finite && problem.variables.iter().all(|v| v.ridge.is_finite()),
             "C, the weights or y leave float64's range"
         );
-        let mut settings =
-            Settings { tol: (scale * self.settings.tol).max(f64::MIN_POSITIVE), ..*self.settings };
-        let start = seed.map(|(coefficients, c)| formulation.seed(&problem, coefficients, *c));
-        let mut solution = self.solver.solve(self.context, &problem, start, &settings).map_err(
+        settings.tol = (spread.min(1.0) * settings.tol).max(f64::MIN_POSITIVE);
+        let seeded = seed.map(|(coefficients, c)| formulation.seed(&problem, coefficients, *c));
+        let start = seeded.or_else(|| formulation.cold_start(&problem));
+        let solution = self.solver.solve(self.context, &problem, start, &settings).map_err(
             |error| match error {
                 Error::NotSeparable if problem.paired => Error::Invalid(
                     "no function fits every row within epsilon; use a finite C".into(),
@@ -207,34 +318,10 @@ impl Trainer<'_, '_> {
                 other => other,
             },
         )?;
-        let read = |solution: &Solution| {
-            formulation.read(&Vec::from_iter(solution.levels.iter().map(|level| level.value)))
-        };
-
-        // Dividing by a small margin would blow the violation up, so such a problem is solved further.
-        for _ in 0..TIGHTENINGS {
-            let wanted = self.settings.tol * read(&solution).1;
-            if solution.status != Status::Converged
-                || solution.violation <= MARGIN_TOLERANCES * wanted.max(0.0)
-            {
-                break;
-            }
-            settings.tol = (0.5 * MARGIN_TOLERANCES * wanted).max(TIGHTENING * solution.violation);
-            settings.max_steps = self.settings.max_steps.map(|most| most - solution.steps);
-            let finer = self.solver.solve(
-                self.context,
-                &problem,
-                Some(solution.beta.clone()),
-                &settings,
-            )?;
-            let steps = solution.steps + finer.steps;
-            if finer.status != Status::Converged {
-                break;
-            }
-            solution = Solution { steps, ..finer };
-        }
-        let (mut intercept, margin) = read(&solution);
-        if let Formulation::OneClass { .. } = formulation {
+        let levels: Vec<f64> = solution.levels.iter().map(|level| level.value).collect();
+        let (mut intercept, margin) =
+            formulation.read(solution.primal.as_ref().map_or(&levels, |primal| &primal.levels));
+        if let (Formulation::OneClass { .. }, None) = (formulation, &solution.primal) {
             intercept =
                 inlier_intercept(solution.levels[0], (settings.tol - solution.violation).abs());
         }
@@ -243,6 +330,7 @@ impl Trainer<'_, '_> {
             solution,
             intercept: intercept + shift,
             margin,
+            spread,
         })
     }
 }

@@ -6,7 +6,7 @@ use super::machine::{Machine, Seed, Trainer};
 use super::{Coefficients, Formulation, Model, pairs};
 use crate::data::{Matrix, gather, indices};
 use crate::error::require;
-use crate::kernel::{Gram, Kernel};
+use crate::kernel::{Gram, Kernel, Purpose};
 use crate::runtime::Context;
 use crate::solver::{Settings, Solver, Workspace};
 use crate::{Result, memory};
@@ -14,7 +14,7 @@ use crate::{Result, memory};
 /// More classes than this are nearly always row ids, and their pairs would exhaust the memory.
 pub const MOST_CLASSES: usize = 2000;
 /// Up to this many rows, solving to full precision costs next to nothing.
-const POLISHED_ROWS: usize = 128;
+const POLISHED_ROWS: usize = 256;
 /// The memory for blocks that pairs solved side by side may use beyond the cache's budget.
 const BLOCK_ALLOWANCE: usize = 32 << 20;
 /// The memory that a finished pair holds, beside its coefficients.
@@ -153,7 +153,7 @@ impl TrainingSet<'_> {
             masses.len() >= self.classes().min(2),
             "Invalid input - all samples with positive weights belong to the same class."
         );
-        if let NuClassifier { nu } = formulation {
+        if let NuClassifier { nu, capped: false } = formulation {
             masses.sort_by(f64::total_cmp);
             let largest = 2.0 * masses[0] / (masses[0] + masses[masses.len() - 1]);
             require!(
@@ -189,15 +189,22 @@ pub fn fit(
     let starts: Vec<u32> = (0..=classes).map(start_of).collect();
     let mut settings = options.settings;
     settings.polish |= present.len() <= POLISHED_ROWS;
-    settings.cache_bytes /= pair_count.min(2);
-    let gram =
-        Gram::new(context, data.kernel, data.x, present, !matches!(data.targets, Targets::Absent))?;
+    let mut sizes: Vec<usize> =
+        starts.windows(2).map(|span| (span[1] - span[0]) as usize).collect();
+    sizes.sort_unstable();
+    let variables = sizes.iter().rev().take(2).sum::<usize>()
+        * if let Targets::Values(_) = data.targets { 2 } else { 1 };
+    let purpose = Purpose { balanced: !matches!(data.targets, Targets::Absent), variables };
+    let mut gram = Gram::new(context, data.kernel, data.x, present, purpose)?;
+    let budget =
+        settings.cache_bytes - gram.share_squares(context, &starts, settings.cache_bytes / 2)?;
+    settings.cache_bytes = budget / pair_count.min(2);
 
     let job =
         Job { context, data, runs, options: Options { settings, ..*options }, gram: &gram, starts };
     let mut by_run: Vec<Vec<Machine>> =
         runs.iter().map(|_| Vec::with_capacity(pair_count)).collect();
-    for machines in job.fit_pairs(options.settings.cache_bytes)? {
+    for machines in job.fit_pairs(budget)? {
         by_run.iter_mut().zip(machines).for_each(|(run, machine)| run.push(machine));
     }
     by_run.into_iter().map(|machines| Model::assemble(&gram, &job.starts, machines)).collect()

@@ -1,0 +1,64 @@
+//! How large each round's block is. Counted work decides, never the clock, so that results repeat.
+
+use super::Settings;
+use crate::kernel::Gram;
+
+/// The memory for one entry of a block at most: its float64 value, and its share of a factor.
+pub const BLOCK_ENTRY_BYTES: usize = 12;
+/// The usual limit on a block, which then stays near L2.
+const USUAL_BLOCK: usize = 1024;
+/// The limit where a costly kernel has the cache's budget. It fits the fixed memory allowance.
+const MODEST_BLOCK: usize = 1536;
+const LARGEST_BLOCK: usize = 4096;
+/// A block may grow to one variable for so many active rows, whose update it still costs less than.
+const ROWS_PER_VARIABLE: usize = 16;
+/// A block that takes so many steps for each variable is ill-conditioned, and wants all free ones.
+const HARD_STEPS: u64 = 8;
+/// The cost of a round for each active row, apart from kernel work, in multiply-adds.
+const ROW_OVERHEAD: f64 = 600.0;
+const FEWEST_VIOLATORS: usize = 64;
+
+pub struct Pace {
+    /// The caller's own block size.
+    fixed: Option<usize>,
+    largest: usize,
+    entry_cost: f64,
+    moved: usize,
+    hard: bool,
+}
+
+impl Pace {
+    pub fn new(gram: &Gram, variables: usize, settings: &Settings) -> Self {
+        let (fixed, largest) = (
+            settings.block_size.map(|size| size.max(4)),
+            Self::largest_block(gram, variables, settings),
+        );
+        Self { fixed, largest, entry_cost: gram.entry_cost().max(16) as f64, moved: 0, hard: false }
+    }
+
+    pub fn largest_block(gram: &Gram, variables: usize, settings: &Settings) -> usize {
+        let affordable =
+            if gram.is_costly() { 0 } else { (settings.cache_bytes / BLOCK_ENTRY_BYTES).isqrt() };
+        let wanted = (variables / ROWS_PER_VARIABLE).clamp(2 * USUAL_BLOCK, LARGEST_BLOCK);
+        affordable.max(MODEST_BLOCK).min(wanted).min(variables)
+    }
+
+    /// The most variables in the next block, and how many of them may be new violators.
+    pub fn next(&self, active_rows: usize) -> (usize, usize) {
+        if let Some(size) = self.fixed {
+            return (size, size / 2);
+        }
+        let usual = USUAL_BLOCK * if self.hard { 2 } else { 1 };
+        let size = (active_rows / ROWS_PER_VARIABLE).max(usual).min(self.largest);
+        // So many violators make a block that costs about as much as a round's other overheads.
+        let balanced = (active_rows as f64 * ROW_OVERHEAD / self.entry_cost).sqrt() as usize;
+        let most = if self.hard { size / 8 } else { size / 2 };
+        (size, balanced.max((1.0 * self.moved as f64) as usize).min(most).max(FEWEST_VIOLATORS))
+    }
+
+    /// Notes how a round went.
+    pub fn record(&mut self, variables: usize, moved: usize, steps: u64) {
+        self.moved = moved;
+        self.hard |= variables >= USUAL_BLOCK && steps > HARD_STEPS as u64 * variables as u64;
+    }
+}

@@ -1,0 +1,28 @@
+"""scikit-learn's estimator checks, with no expected failures."""
+
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from margrave import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
+
+ESTIMATORS = [
+    SVC(),
+    SVC(kernel="linear"),
+    SVC(kernel="precomputed"),
+    SVC(loss="squared_hinge", solver="projected_gradient"),
+    # The default nu is infeasible for the classes of the sample-weight checks.
+    NuSVC(nu=0.3),
+    SVR(),
+    SVR(kernel="linear", loss="squared_epsilon_insensitive"),
+    NuSVR(),
+    OneClassSVM(),
+    SVCCV(Cs=[1, 10], gammas=["scale"], cv=2),
+    SVRCV(Cs=[1, 10], gammas=["scale"], epsilons=[0.1], cv=2),
+]
+
+
+# The checks provoke warnings on purpose, and assert the ones that matter.
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks(ESTIMATORS)
+def test_estimator_meets_the_check(estimator, check):
+    check(estimator)
