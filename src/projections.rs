@@ -4,31 +4,45 @@ use crate::data::{Matrix, indices};
 use crate::error::require;
 use crate::kernel::{Gram, Kernel, Purpose};
 use crate::runtime::Context;
-use crate::simd::slices::{ExactSum, add_scaled, dot};
-use crate::solver::projection::{Slice, Values};
+use crate::simd::slices::{self, ExactSum, add_scaled, dot};
+use crate::simd::vectorized;
+use crate::solver::projection::{Slice, Values, clip};
 use crate::solver::{Method, Problem, Settings, Solver, Variable, Workspace};
 use crate::{Error, Result, memory};
 
+/// Entries in one task of a pass.
+const TASK_ENTRIES: usize = 1 << 15;
+/// The simplex's first guess samples one entry in so many.
+const SAMPLE_STEP: usize = 31;
 /// The accuracy sought for a polyhedron, relative to the point's worst violation.
 const SOUGHT: f64 = 1e-11;
 /// A point that float64 cannot bring nearer than this, on the same scale, is not in the set.
 const ACCEPTED: f64 = 1e-6;
 
-/// Projects `point` onto {x : x ≥ 0, Σx = total}.
-pub fn simplex(context: &Context, point: &mut [f64], total: f64) -> Result<()> {
-    check_point(point)?;
+/// Writes the projection of `point` onto {x : x ≥ 0, Σx = total}.
+pub fn simplex(context: &Context, point: &[f64], total: f64, out: &mut [f64]) -> Result<()> {
     require!(total.is_finite(), "total must be finite; got {total}");
     require!(
         total >= 0.0 && !point.is_empty(),
         "the simplex is empty: it needs an entry and a total >= 0"
     );
-    // λ lies within `total` below the largest entry, and Newton's steps rise to it from there.
-    let largest = point.iter().fold(f64::NEG_INFINITY, |most, &v| if v > most { v } else { most });
-    point.iter_mut().for_each(|v| *v = (*v - largest).max(-total));
+    require!(out.len() == point.len(), "the output must have the length of the point");
+    let work = 8 * point.len();
+    let peaks = context.map(point.chunks(TASK_ENTRIES), work, |part| {
+        check_point(part).map(|()| vectorized!(_ => slices::maximum(part)))
+    })?;
+    // λ lies within `total` below the largest entry, so nothing lower matters, and nothing cancels.
+    let largest = slices::maximum(&peaks);
+    context.for_each(point.chunks(TASK_ENTRIES).zip(out.chunks_mut(TASK_ENTRIES)), work, |(part, out)| {
+        vectorized!(_ => out.iter_mut().zip(part).for_each(|(out, v)| *out = clip(v - largest, -total, 0.0)));
+        Ok(())
+    })?;
     let (lower, upper) = (Values::Constant(0.0), Values::Constant(f64::INFINITY));
-    Slice { weights: Values::Constant(1.0), lower, upper, total }
-        .project(context, point, -total)
-        .map(drop)
+    let slice = |total| Slice { weights: Values::Constant(1.0), lower, upper, total };
+    // The λ of a sample, with its share of the total, spares most passes over a long vector.
+    let mut sample: Vec<f64> = out.iter().step_by(SAMPLE_STEP).copied().collect();
+    let guess = slice(total / SAMPLE_STEP as f64).project(context, &mut sample, -total)?;
+    slice(total).project(context, out, guess.max(-total)).map(drop)
 }
 
 /// Projects `point` onto a box cut by a hyperplane.
@@ -117,7 +131,7 @@ pub fn polyhedron(context: &Context, point: &mut [f64], a: &[f64], b: &[f64]) ->
         Kernel::Linear,
         &matrix,
         members.clone(),
-        Purpose { balanced: false, variables: members.len() },
+        Purpose { balanced: false, variables: members.len(), repeated: false },
     )?;
     let settings =
         Settings { method: Method::ProjectedGradient, tol: SOUGHT, ..Settings::default() };

@@ -93,10 +93,16 @@ def _judge_pairs(model, K, y, weights):
         if type(model).__name__ == "NuSVC":
             half = model.nu * w.sum() / 2
             margin = 2 * half / np.abs(beta).sum()
-            beta, score, level, plus = margin * beta, margin * score, margin * intercept, sign > 0
-            positive = _gap(beta[plus], score[plus], 0, w[plus], half, level)
-            negative = _gap(beta[~plus], score[~plus], -w[~plus], 0, -half, level)
-            yield Verdict(max(positive, negative), margin * floor)
+            beta, plus = margin * beta, sign > 0
+            gaps = []
+            # An indefinite kernel can make the margin negative.
+            for side in (1, -1):
+                scaled, level = margin * (score + (side - 1) * sign), margin * intercept
+                positive = _gap(beta[plus], scaled[plus], 0, w[plus], half, level)
+                gaps.append(
+                    max(positive, _gap(beta[~plus], scaled[~plus], -w[~plus], 0, -half, level))
+                )
+            yield Verdict(min(gaps), margin * floor)
         else:
             ridge, cap = _ridge_and_cap(model, model.C * w)
             box = np.where(sign > 0, 0, -cap), np.where(sign > 0, cap, 0)

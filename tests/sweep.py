@@ -8,11 +8,10 @@ import time
 import warnings
 from collections import Counter
 
+import margrave
 import numpy as np
 from referee import judge
 from sklearn.exceptions import ConvergenceWarning
-
-import margrave
 
 FAULTS = ("false claim", "silent stop", "not finite")
 # The refusals that a draw can earn.
@@ -24,7 +23,11 @@ def draw(seed):
     rng = np.random.default_rng(seed)
     rows, width = int(np.exp(rng.uniform(np.log(6), np.log(600)))), int(rng.integers(1, 13))
     X = rng.normal(size=(rows, width))
-    signal = X[:, 0] + X[:, -1] * X[:, 0] * rng.integers(2) + rng.choice([0, 0.3, 2]) * rng.normal(size=rows)
+    signal = (
+        X[:, 0]
+        + X[:, -1] * X[:, 0] * rng.integers(2)
+        + rng.choice([0, 0.3, 2]) * rng.normal(size=rows)
+    )
     if rng.random() < 0.25:
         X = X[:, : max(width // 2, 1)] @ rng.normal(size=(max(width // 2, 1), width))
     if rng.random() < 0.25:
@@ -33,10 +36,19 @@ def draw(seed):
         X *= 10 ** rng.uniform(-6, 6, size=rng.choice([1, width]))
     if rng.random() < 0.25:
         X += 10 ** rng.uniform(0, 6) * rng.normal(size=width)
-    weights = [None, None, rng.integers(0, 4, rows) + (np.arange(rows) == 0), 10 ** rng.uniform(-2, 2, rows)]
+    weights = [
+        None,
+        None,
+        rng.integers(0, 4, rows) + (np.arange(rows) == 0),
+        10 ** rng.uniform(-2, 2, rows),
+    ]
 
     name = rng.choice(["SVC", "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
-    losses = ["hinge", "squared_hinge"] if name == "SVC" else ["epsilon_insensitive", "squared_epsilon_insensitive"]
+    losses = (
+        ["hinge", "squared_hinge"]
+        if name == "SVC"
+        else ["epsilon_insensitive", "squared_epsilon_insensitive"]
+    )
     choices = {
         "kernel": str(rng.choice(["linear", "poly", "rbf", "sigmoid"])),
         "solver": str(rng.choice(["auto", "smo", "projected_gradient"])),

@@ -1,9 +1,8 @@
 """scikit-learn's estimator checks, with no expected failures."""
 
 import pytest
-from sklearn.utils.estimator_checks import parametrize_with_checks
-
 from margrave import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 ESTIMATORS = [
     SVC(),

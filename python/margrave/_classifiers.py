@@ -14,7 +14,7 @@ from margrave._docs import with_shared_entries
 from margrave._inputs import as_labels
 from margrave._types import Floats, KernelSpec
 
-_CALIBRATION_FOLDS = 5
+_CALIBRATION_FOLDS = 3
 
 
 def _labels(training: Training) -> NDArray[np.uint32]:

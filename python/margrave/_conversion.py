@@ -37,7 +37,7 @@ def _twin(source: Any, kind: Any) -> Any:
     twin = kind()
     shared = twin.get_params().keys() & source.get_params(deep=False).keys() - {"probability"}
     twin.set_params(**{name: getattr(source, name) for name in shared})
-    vars(twin).update(
+    twin.__dict__.update(
         {name: deepcopy(vars(source)[name]) for name in _SHARED if name in vars(source)}
     )
     return twin

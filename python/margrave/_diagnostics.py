@@ -197,10 +197,13 @@ class _Pair:
     weights: Floats
 
     def diagnose(self, model: Any, rows: Rows, index: int, pair: tuple[int, int]) -> PairDiagnosis:
-        machine, C, nu, squared = (model._machine_[key] for key in ("name", "C", "nu", "squared"))
+        spec: Any = model._machine_
+        machine, C, nu, squared = (spec[key] for key in ("name", "C", "nu", "squared"))
         present, alpha = self.weights > 0, np.abs(self.beta)
         if machine == "NuSVC":
-            half = min(nu * self.weights.sum() / 2, *np.bincount(self.sign > 0, self.weights, 2))
+            half = min(
+                nu * self.weights.sum() / 2, *np.bincount(self.sign > 0, self.weights, 2).tolist()
+            )
             C = alpha.sum() / (2 * half) if alpha.any() else 1.0
         price = np.where(present, C, 0.0) * self.weights
         if (alpha > price * (1 + 1e-9))[~present if squared else slice(None)].any():
@@ -210,7 +213,7 @@ class _Pair:
         ridge = np.divide(1, price, out=np.zeros_like(price), where=present & squared)
         squared_norm = float(self.beta @ expansion)
         cost = slack**2 / 2 if squared else slack
-        primal = squared_norm / 2 + (float(price @ cost) if C < np.inf else 0.0)
+        primal = squared_norm / 2 + (float(price @ cost) if np.inf > C else 0.0)
         dual = float(squared_norm / 2 + ridge @ alpha**2 / 2 - alpha.sum())
 
         gradient = self.sign - expansion - ridge * self.beta
@@ -278,6 +281,6 @@ def _advise_kernel(K: Floats, subject: str) -> list[str]:
         return [f"The kernel is nearly constant, so all rows look alike: {subject} is too small."]
     if np.median(np.nanmax(np.abs(cosines), axis=1)) < _NEARLY:
         return [
-            f"The kernel is nearly the identity, so the model memorises rows: {subject} is too large."
+            f"The kernel is nearly the identity, so rows are memorised: {subject} is too large."
         ]
     return []

@@ -75,7 +75,7 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
     The names of the features, if X had them.""",
     "search": """\
 gammas : array-like or int, default=None
-    The values of gamma, or how many to spread from 0.1 to 10 times gamma="scale". None is four.
+    The values of gamma, or how many to spread from 1/16 to 4 times gamma="scale". None is four.
 cv : int, splitter or iterable of splits, default=None
     As in `GridSearchCV`. None is five folds, stratified for classes.
 scoring : str or callable, default=None

@@ -41,7 +41,7 @@ def _real(interval: str, holds: Callable[[Any], bool]) -> Rule:
 def _integer(least: int, bits: int = 63) -> Rule:
     return Rule(
         f"an integer from {least}",
-        lambda value: isinstance(value, _INTEGERS) and least <= value < 2**bits,
+        lambda value: isinstance(value, _INTEGERS) and least <= int(value) < 2**bits,
     )
 
 
@@ -68,7 +68,9 @@ RULES: dict[str, Rule] = {
     "max_iter": _integer(-1),
     "max_rows": _integer(1),
     "max_time": _real("[0, inf]", lambda value: value >= 0) | _NONE,
-    "n_jobs": Rule("a nonzero integer", lambda v: isinstance(v, _INTEGERS) and 0 < abs(v) < 2**31)
+    "n_jobs": Rule(
+        "a nonzero integer", lambda v: isinstance(v, _INTEGERS) and 0 < abs(int(v)) < 2**31
+    )
     | _NONE,
     "nu": _real("(0, 1]", lambda value: 0 < value <= 1),
     "probability": _FLAG,

@@ -12,7 +12,7 @@ _FORMAT_KEY = "_margrave_format"
 class Persistent(BaseEstimator):
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keeps a constructor's arguments, given as its `locals()`."""
-        vars(self).update(item for item in arguments.items() if item[0] != "self")
+        self.__dict__.update(item for item in arguments.items() if item[0] != "self")
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), _FORMAT_KEY: FORMAT}
@@ -25,7 +25,7 @@ class Persistent(BaseEstimator):
                 f"this {type(self).__name__} was saved in format {version} by a newer Margrave, "
                 f"and this one reads formats up to {FORMAT}; upgrade Margrave"
             )
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def _draft(self, *, fitted: bool = False) -> Any:
         """A shallow copy, with or without the fitted state.
@@ -34,5 +34,5 @@ class Persistent(BaseEstimator):
         """
         draft = object.__new__(type(self))
         state = vars(self).items()
-        vars(draft).update(state if fitted else (item for item in state if item[0][-1] != "_"))
+        draft.__dict__.update(state if fitted else (item for item in state if item[0][-1] != "_"))
         return draft

@@ -22,9 +22,9 @@ def warn_unless_converged(owner: str, status: int, violation: float, solver: Sol
         STALLED: ("stalled at the limit of float64's precision", "raise tol"),
     }[status]
     warnings.warn(
-        f"Solver {reason} in {owner}, with a KKT violation of {violation:.3g}, so tol={solver.tol:g} "
-        f"is not certified. The model is usable. To converge, {remedy}, standardise the features "
-        "or lower C.",
+        f"Solver {reason} in {owner}, with a KKT violation of {violation:.3g}, so "
+        f"tol={solver.tol:g} is not certified. The model is usable. To converge, {remedy}, "
+        "standardise the features or lower C.",
         ConvergenceWarning,
         stacklevel=3,
     )

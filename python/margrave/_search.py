@@ -29,8 +29,9 @@ from margrave._regressors import SVR
 from margrave._reporting import progress_bar, warn_unless_converged
 from margrave._types import PRECOMPUTED, Floats
 
-# The default grids: their size, and their ends as powers of ten of a unit taken from the data.
-_DEFAULT_GRIDS = {"C": (6, -1.0, 3.0), "gamma": (4, -1.0, 1.0), "epsilon": (3, -2.0, -0.5)}
+# The default grids: their size, and their ends as multiples of a unit taken from the data.
+# Their steps are factors of four, and they hold the estimators' own defaults.
+_DEFAULT_GRIDS = {"C": (6, 1 / 4, 256), "gamma": (4, 1 / 16, 4), "epsilon": (3, 1 / 64, 1 / 4)}
 # From this many stored values a row, kernel columns are worth keeping from fold to fold.
 _WIDE_ROWS = 100
 
@@ -58,14 +59,16 @@ class _Paths:
         template.gamma, template.n_jobs = gamma, self.n_jobs
         sample_weight = as_weights(self.sample_weight, count)
         kernel = template._kernel_spec(self.training, sample_weight)
+        # The path turns back at the end of each split, so that every fit has a near neighbour.
+        ladder = range(len(steps))
+        path = [(i, j) for j in range(len(splits)) for i in (ladder[::-1] if j % 2 else ladder)]
         models, runs = [], []
-        for step, (train, _) in product(steps, splits):
+        for step, split in path:
             models.append(template._draft(fitted=True))
-            vars(models[-1]).update(step)
+            vars(models[-1]).update(steps[step])
             # A row outside the training fold is a row without weight.
-            weights = models[-1]._weigh(
-                self.training, sample_weight * np.bincount(train, minlength=count)
-            )
+            weights = sample_weight * np.bincount(splits[split][0], minlength=count)
+            weights = models[-1]._weigh(self.training, weights)
             runs.append((models[-1]._machine_spec(), weights))
         found = _margrave.fit(
             self.training.rows,
@@ -78,25 +81,38 @@ class _Paths:
             watch=self._watch,
         )
         tests = [self._held_out(test) for _, test in splits]
-        results = []
-        for index, arrays in enumerate(found):
+        results = np.empty((len(steps), len(splits), 3))
+        last: tuple[int, dict[str, Any], float] | None = None
+        for (step, split), arrays in zip(path, found, strict=True):
             self._watch(0, 0, 0.0)
-            model, (X, y, options) = models.pop(0), tests[index % len(tests)]
-            model._adopt(self.training, kernel, arrays)
-            results.append(
-                (self.scorer(model, X, y, **options), model.fit_status_, model.kkt_violation_.max())
-            )
-        return np.reshape(results, (len(steps), len(splits), 3))
+            model, (X, y, options) = models.pop(0), tests[split]
+            # Past the C at which no slack is left, the model and its score stay as they are.
+            if last is None or last[0] != split or not _same_model(last[1], arrays):
+                model._adopt(self.training, kernel, arrays)
+                last = split, arrays, self.scorer(model, X, y, **options)
+            results[step, split] = last[2], arrays["status"].max(), arrays["violation"].max()
+        return results
 
     def _held_out(self, test: NDArray[np.intp]) -> tuple[Any, Any, dict[str, Floats]]:
-        weighted = self.sample_weight is not None and _takes_weights(self.scorer)
-        options = {"sample_weight": np.take(self.sample_weight, test)} if weighted else {}
+        options = {}
+        if self.sample_weight is not None and _takes_weights(self.scorer):
+            options["sample_weight"] = self.sample_weight[test]
         return take_objects(self.X, test), take_objects(self.y, test), options
 
     def _watch(self, done: int, total: int, violation: float) -> None:
         # Signals reach only the main thread, which sets this flag on its way out.
         if self.abandoned:
             raise InterruptedError("the search was abandoned")
+
+
+def _same_model(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    parts = "support", "intercept", "dual_coef", "sigmoids"
+    return all(
+        first[part].shape == second[part].shape
+        and np.abs(first[part] - second[part]).max(initial=0)
+        <= 1e-10 * np.abs(first[part]).max(initial=0)
+        for part in parts
+    )
 
 
 def _takes_weights(scorer: Any) -> bool:
@@ -192,13 +208,14 @@ class BaseSearch(Persistent):
         if given is None and name == "gamma" and not has_gamma:
             return np.ones(1)
         if given is None or isinstance(given, int | np.integer):
-            size, unit = size if given is None else given, 1.0
+            size, unit = size if given is None else max(int(given), 0), 1.0
             if name == "gamma" and has_gamma:
                 unit = resolve_gamma("scale", training.rows, weights, self.n_jobs)
             elif isinstance(training.targets, np.ndarray) and name != "gamma" and weights.any():
                 mean = np.average(training.targets, weights=weights)
                 unit = np.sqrt(np.average((training.targets - mean) ** 2, weights=weights)) or 1.0
-            given = unit * (np.logspace(lowest, highest, max(size, 0)) if size != 1 else np.ones(1))
+            powers = np.linspace(np.log2(lowest), np.log2(highest), size)
+            given = unit * (2**powers if size != 1 else np.ones(1))
         values = np.ravel(np.asarray(given, dtype=object)).tolist()
         if not values:
             raise ValueError(f"{self._grids[name]} must hold at least one value")
@@ -209,7 +226,7 @@ class BaseSearch(Persistent):
         return np.array(values, dtype=float)
 
     def _search(self, paths: _Paths, grids: dict[str, Floats], splits: list[Split]) -> Floats:
-        """The results by each parameter in turn and by split."""
+        """The results by the other parameters, by gamma and by split."""
         others = {name: grid for name, grid in grids.items() if name != "gamma"}
         # C rises last, so that each fit starts from its nearest neighbour.
         steps = [dict(zip(others, values, strict=True)) for values in product(*others.values())]
@@ -219,7 +236,9 @@ class BaseSearch(Persistent):
             rows.size if isinstance(rows, np.ndarray) else len(rows.data)
         ) >= _WIDE_ROWS * rows.shape[0]
         bundles = [splits] if wide else [[split] for split in splits]
-        tasks = list(product(grids["gamma"].tolist(), bundles))
+        # A larger gamma takes longer, and so starts sooner.
+        by_cost = np.argsort(-grids["gamma"], kind="stable")
+        tasks = list(product(grids["gamma"][by_cost].tolist(), bundles))
 
         threads = _margrave.thread_count(self.n_jobs)
         workers = min(threads, len(tasks))
@@ -241,8 +260,8 @@ class BaseSearch(Persistent):
                         bar.update(fits)
         finally:
             paths.abandoned = True
-        shape = *map(len, grids.values()), len(splits), 3
-        return np.concatenate(parts, axis=1).reshape(shape)
+        results = np.concatenate(parts, axis=1).reshape(len(steps), -1, len(splits), 3)
+        return results[:, np.argsort(by_cost)]
 
     def _summarise(self, grids: dict[str, Floats], scores: Floats) -> None:
         candidates = [
@@ -267,7 +286,7 @@ class BaseSearch(Persistent):
             float(means[self.best_index_]),
         )
         self.n_splits_ = scores.shape[1]
-        vars(self).update({f"{self._grids[name]}_": grid for name, grid in grids.items()})
+        self.__dict__.update({f"{self._grids[name]}_": grid for name, grid in grids.items()})
 
     def _best(self) -> Any:
         check_is_fitted(self)
@@ -299,7 +318,7 @@ class SVCCV(ClassifierMixin, BaseSearch):
     Parameters
     ----------
     Cs : array-like or int, default=None
-        The values of C, or how many to spread from 0.1 to 1000. None is six.
+        The values of C, or how many to spread from 1/4 to 256. None is six.
     <search>
 
     Attributes
@@ -370,10 +389,10 @@ class SVRCV(RegressorMixin, BaseSearch):
     Parameters
     ----------
     Cs : array-like or int, default=None
-        The values of C, or how many to spread from 0.1 to 1000 standard deviations of y.
+        The values of C, or how many to spread from 1/4 to 256 standard deviations of y.
         None is six.
     epsilons : array-like or int, default=None
-        The values of epsilon, or how many to spread from 0.01 to 0.32 standard deviations of y.
+        The values of epsilon, or how many to spread from 1/64 to 1/4 standard deviations of y.
         None is three.
     <search>
 

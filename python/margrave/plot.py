@@ -17,6 +17,7 @@ try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
     from matplotlib.colors import ListedColormap
+    from matplotlib.patches import Rectangle
 except ImportError as error:
     raise ImportError("margrave.plot needs matplotlib: install Margrave's `plot` extra") from error
 
@@ -85,7 +86,12 @@ def decision_regions(
         if count <= 10
         else plt.get_cmap("turbo", count)(range(count))
     )
-    shading = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": count - 0.5, "alpha": 0.15}
+    shading: dict[str, Any] = {
+        "cmap": ListedColormap(colours),
+        "vmin": -0.5,
+        "vmax": count - 0.5,
+        "alpha": 0.15,
+    }
     ax.imshow(
         winners,
         extent=(across[0], across[-1], up[0], up[-1]),
@@ -116,7 +122,13 @@ def decision_regions(
             )
 
     handles = [
-        ax.scatter(*points[labels == label].T, s=12, color=colours[label], linewidths=0)
+        ax.scatter(
+            points[labels == label, 0],
+            points[labels == label, 1],
+            s=12,
+            color=colours[label],
+            linewidths=0,
+        )
         for label in range(count)
     ]
     entries = model.classes_.tolist()
@@ -127,7 +139,8 @@ def decision_regions(
         if len(marked):
             handles.append(
                 ax.scatter(
-                    *marked.T,
+                    marked[:, 0],
+                    marked[:, 1],
                     s=55,
                     marker=marker,
                     facecolors="none",
@@ -206,9 +219,10 @@ def search_heatmap(search: Any, *, ax: Axes | None = None) -> Axes:
     )
     ax = _axes(ax)
     # The colours go to the better cells, which are the ones to tell apart.
-    image = ax.imshow(scores, origin="lower", aspect="auto", vmin=np.nanquantile(scores, 0.2))
+    lowest, highest = np.nanquantile(scores, [0.2, 1])
+    image = ax.imshow(scores, origin="lower", aspect="auto", vmin=lowest)
     for (row, column), score in np.ndenumerate(scores):
-        colour = "black" if image.norm(score) > 0.6 else "white"
+        colour = "black" if score > 0.4 * lowest + 0.6 * highest else "white"
         ax.text(
             column, row, f"{score:.4g}", ha="center", va="center", color=colour, fontsize="small"
         )
@@ -217,7 +231,7 @@ def search_heatmap(search: Any, *, ax: Axes | None = None) -> Axes:
         search.best_index_ % len(gammas),
     )
     ax.add_patch(
-        plt.Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, edgecolor="red", linewidth=2)
+        Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, edgecolor="red", linewidth=2)
     )
     ax.set_xticks(range(len(gammas)), [f"{gamma:.3g}" for gamma in gammas])
     ax.set_yticks(range(len(Cs)), [f"{C:.3g}" for C in Cs])

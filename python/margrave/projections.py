@@ -40,9 +40,10 @@ def simplex(v: Any, total: float = 1.0) -> Floats:
     >>> simplex([1.0, 0.5, -1.0]).tolist()
     [0.75, 0.25, 0.0]
     """
-    point = _vector(v, "v").copy()
-    _margrave.simplex(point, total)
-    return point
+    point = _vector(v, "v")
+    nearest = np.empty_like(point)
+    _margrave.simplex(point, total, nearest)
+    return nearest
 
 
 def box_hyperplane(v: Any, a: Any, lower: Any, upper: Any, total: float = 0.0) -> Floats:

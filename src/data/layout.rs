@@ -32,6 +32,8 @@ pub struct Layout {
     /// Where slots are not simply features: each feature's slot, complemented so that the
     /// untouched zeros of a huge allocation mean [`UNUSED`].
     slot_of: Option<Vec<u32>>,
+    /// The inverse of that.
+    feature_of: Vec<u32>,
     shifted_features: Vec<u32>,
     shifts: Vec<f64>,
     /// The shift of every feature, if that takes no more room than a few rows.
@@ -52,6 +54,7 @@ impl Layout {
             slots: columns,
             row_terms: columns,
             slot_of: None,
+            feature_of: Vec::new(),
             shifted_features,
             shifts,
             all_shifts: None,
@@ -92,7 +95,8 @@ impl Layout {
         let (frequent, rare): (Vec<u32>, Vec<u32>) =
             used.iter().partition(|&&feature| counts[feature as usize] >= least);
         (self.frequent, self.slots) = (frequent.len(), used.len());
-        for (slot, feature) in (0u32..).zip(frequent.into_iter().chain(rare)) {
+        self.feature_of = [frequent, rare].concat();
+        for (slot, &feature) in (0u32..).zip(&self.feature_of) {
             counts[feature as usize] = !slot;
         }
         self.slot_of = Some(counts);
@@ -128,15 +132,8 @@ impl Layout {
         self.slot_of.as_ref().map_or(feature, |slot_of| !slot_of[feature as usize])
     }
 
-    /// The feature of each slot.
-    pub fn features(&self) -> Vec<u32> {
-        let mut features = super::indices(self.slots);
-        for (feature, &slot) in (0..).zip(self.slot_of.iter().flatten()) {
-            if !slot != UNUSED {
-                features[!slot as usize] = feature;
-            }
-        }
-        features
+    pub fn feature(&self, slot: u32) -> u32 {
+        self.feature_of.get(slot as usize).copied().unwrap_or(slot)
     }
 }
 

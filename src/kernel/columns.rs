@@ -12,6 +12,8 @@ use crate::simd::{Real, lanes, vectorized};
 const BATCH_COLUMNS: usize = 2048;
 /// Bytes packed at a time: a share of L3.
 const BATCH_BYTES: usize = 4 << 20;
+/// From this cost of an entry, in multiply-adds, keeping it is cheaper than computing it again.
+pub const COSTLY: usize = 128;
 /// The cost of a kernel function, in multiply-adds.
 const FUNCTION_COST: usize = 12;
 /// Multiply-adds in one task at most, which bounds the delay of an interrupt.
@@ -61,15 +63,20 @@ impl<T: Real> Columns<T> {
         self.panels.count()
     }
 
+    /// The columns in a panel.
+    pub fn panel_width(&self) -> usize {
+        self.panels.width
+    }
+
     /// The multiply-adds for so many rows.
     pub fn work(&self, rows: usize) -> usize {
         rows.saturating_mul(self.panels.padded).saturating_mul(self.entry_cost)
     }
 
     /// How many of `rows` one task should take.
-    pub fn task_rows(&self, context: &Context, rows: usize) -> usize {
+    pub fn task_rows(&self, threads: usize, rows: usize) -> usize {
         let buffered = if self.has_rare { TASK_ENTRIES / self.count().max(1) } else { usize::MAX };
-        let share = rows.div_ceil(4 * context.threads());
+        let share = rows.div_ceil(4 * threads);
         let most = share.min(TASK_ROWS).min(buffered).min(TASK_WORK / self.work(1).max(1));
         most.max(1).next_multiple_of(STRIP_ROWS)
     }
@@ -86,7 +93,7 @@ impl<T: Real> Columns<T> {
 
     /// out[i·stride + j] = k(rowᵢ, columnⱼ)
     pub fn entries(&self, rows: &[Row<T>], out: &mut [T], stride: usize) -> Result<()> {
-        self.sweep(rows, &mut Entries { out, stride, columns: self.count() })
+        self.sweep(rows, &[], &mut Entries { out, stride, columns: self.count() })
     }
 
     /// [`Self::entries`] for stored rows, shared among the threads.
@@ -97,23 +104,23 @@ impl<T: Real> Columns<T> {
         out: &mut [T],
         stride: usize,
     ) -> Result<()> {
-        let height = self.task_rows(context, rows.len());
+        let height = self.task_rows(context.threads(), rows.len());
         let tasks = rows.chunks(height).zip(out.chunks_mut(height * stride));
         context.for_each(tasks, self.work(rows.len()), |(rows, out)| {
             self.entries(&store.select(rows), out, stride)
         })
     }
 
-    /// outᵢ += Σⱼ wⱼ k(rowᵢ, columnⱼ)
+    /// outᵢ += Σⱼ wⱼ k(rowᵢ, columnⱼ), but for the panels marked as `skipped`.
     pub fn add_products(
         &self,
         rows: &[Row<T>],
-        weights: &Weights<T>,
+        (weights, skipped): (&Weights<T>, &[bool]),
         out: &mut [Estimate],
     ) -> Result<()> {
         let lanes = lanes::<T>();
         let mut sums = Buffer::zeroed(2 * lanes * rows.len())?;
-        self.sweep(rows, &mut Sums::new(self.kernel, weights, &mut sums))?;
+        self.sweep(rows, skipped, &mut Sums::new(self.kernel, weights, &mut sums))?;
         let sums = &sums[..];
         vectorized!(simd => for (index, (row, out)) in rows.iter().zip(out).enumerate() {
             use fearless_simd::prelude::*;
@@ -124,10 +131,10 @@ impl<T: Real> Columns<T> {
         Ok(())
     }
 
-    fn sweep(&self, rows: &[Row<T>], sink: &mut impl Sink<T>) -> Result<()> {
+    fn sweep(&self, rows: &[Row<T>], skipped: &[bool], sink: &mut impl Sink<T>) -> Result<()> {
         let rare_products = &self.panels.rare_products(rows)?;
         let Self { kernel, panels, offsets, .. } = self;
-        let tile = Tile { kernel: *kernel, rows, panels, offsets, rare_products };
+        let tile = Tile { kernel: *kernel, rows, panels, offsets, rare_products, skipped };
         let carry = &mut Carry::new(panels, rows)?;
         vectorized!(simd => tile.sweep(simd, sink, carry));
         Ok(())

@@ -1,14 +1,14 @@
 //! The kernel matrix of a training set, computed piece by piece and never held whole.
 
-use std::ops::Range;
-
+use super::cells::Cells;
+use super::columns::COSTLY;
+use super::square::Square;
 use super::{Columns, Estimate, Features, Kernel, Precision, exact_sum, precomputed};
 use crate::data::{Layout, Matrix, RowStore};
 use crate::error::require;
-use crate::memory::{self, Buffer};
 use crate::runtime::Context;
 use crate::simd::Real;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// A solver starts in the fastest precision whose values are surely this good. The bound is far
 /// above the usual error, and the certificate corrects what is left.
@@ -18,8 +18,6 @@ const EXACT_COST: usize = 64;
 /// Multiply-adds in one task of exact rows.
 const EXACT_TASK_WORK: usize = 1 << 22;
 
-/// From this cost of an entry, in multiply-adds, keeping it is cheaper than computing it again.
-const COSTLY: usize = 128;
 /// Up to this many variables, one float64 block is faster than rounds of smaller ones.
 const WHOLE_VARIABLES: usize = 192;
 /// The same where features outnumber rows, which makes most rows support vectors.
@@ -33,6 +31,9 @@ pub struct Purpose {
     pub balanced: bool,
     /// The variables of the largest.
     pub variables: usize,
+    /// Whether each is solved many times over, with room to keep its whole matrix in float64.
+    /// Costly entries are then computed just once, in float64, and never again for a certificate.
+    pub repeated: bool,
 }
 
 /// The matrix K of a kernel over chosen rows of the data. Its indices count those chosen rows.
@@ -43,8 +44,9 @@ pub struct Gram<'a> {
     /// Absent for a precomputed kernel.
     prepared: Option<(Layout, RowStore)>,
     fastest: Precision,
-    /// Float64 squares on the diagonal that many problems share, each with its first index.
-    shared: Vec<(Range<u32>, Buffer<f64>)>,
+    cells: Option<Cells>,
+    /// See [`Self::share_squares`].
+    pub(super) shared: Vec<Square>,
 }
 
 impl<'a> Gram<'a> {
@@ -61,18 +63,38 @@ impl<'a> Gram<'a> {
         x.check_finite(context)?;
         if kernel == Kernel::Precomputed {
             let fastest = precomputed::check(x, &rows)?;
-            return Ok(Self { kernel, x, rows, prepared: None, fastest, shared: Vec::new() });
+            return Ok(Self {
+                kernel,
+                x,
+                rows,
+                prepared: None,
+                fastest,
+                cells: None,
+                shared: Vec::new(),
+            });
         }
         let linear = kernel == Kernel::Linear;
         let layout = Layout::choose(x, &rows, kernel.is_rbf() || (linear && purpose.balanced))?;
-        let double = linear || is_one_block(purpose.variables, layout.slots);
+        let kept = purpose.repeated && Columns::<f32>::entry_cost(&layout) >= COSTLY;
+        let double = linear || kept || is_one_block(purpose.variables, layout.slots);
         let store = RowStore::prepare(context, (&layout, kernel.scale()), x, &rows, !double)?;
         if !store.sizes().all(|size| kernel.magnitude(size.squared_norm).powi(2) < 1e290) {
             return Err(Error::Overflow);
         }
         let sufficient = Precision::sufficient(kernel, store.sizes(), STARTING_ERROR);
         let fastest = sufficient.max(if double { Precision::Double } else { Precision::Single });
-        Ok(Self { kernel, x, rows, prepared: Some((layout, store)), fastest, shared: Vec::new() })
+        let local = kernel.is_rbf() && fastest < Precision::Exact;
+        let cells =
+            if local { Cells::find(context, &store, rows.len(), layout.slots)? } else { None };
+        Ok(Self {
+            kernel,
+            x,
+            rows,
+            prepared: Some((layout, store)),
+            fastest,
+            cells,
+            shared: Vec::new(),
+        })
     }
 
     /// The kernel function.
@@ -83,6 +105,13 @@ impl<'a> Gram<'a> {
     /// The row of the data that each index stands for.
     pub fn rows(&self) -> &[u32] {
         &self.rows
+    }
+
+    /// Puts indices in the order in which products over them are fastest.
+    pub fn arrange(&self, members: &mut [u32]) {
+        if let Some(cells) = &self.cells {
+            members.sort_by_key(|&index| cells.of_row[index as usize]);
+        }
     }
 
     /// The fastest precision that suits the data.
@@ -155,79 +184,6 @@ impl<'a> Gram<'a> {
         Ok(())
     }
 
-    /// Computes the square of each run of indices once, for all the problems that join two runs.
-    /// It does so only where such problems are single blocks of costly entries, and `budget` allows.
-    /// Returns the bytes taken.
-    pub fn share_squares(
-        &mut self,
-        context: &Context,
-        starts: &[u32],
-        budget: usize,
-    ) -> Result<usize> {
-        let runs = || starts.windows(2).map(|span| span[0]..span[1]);
-        let bytes = runs().map(|run| run.len().pow(2) * size_of::<f64>()).sum();
-        let costly = self.fastest == Precision::Double && self.is_costly();
-        if !costly
-            || runs().len() < 3
-            || bytes > budget
-            || !runs().all(|run| self.suits_one_block(run.len()))
-        {
-            return Ok(0);
-        }
-        self.shared = context.map(runs(), usize::MAX, |run| {
-            let (members, mut square) =
-                (Vec::from_iter(run.clone()), Buffer::zeroed(run.len().pow(2))?);
-            self.block(context, Precision::Double, (&members, &members), &mut square, run.len())?;
-            Ok((run, square))
-        })?;
-        Ok(bytes)
-    }
-
-    /// [`Self::block`] with `members` for both rows and columns.
-    pub(super) fn square<T: Real>(
-        &self,
-        context: &Context,
-        precision: Precision,
-        members: &[u32],
-        (out, stride): (&mut [T], usize),
-    ) -> Result<()> {
-        let leading = |members: &[u32]| {
-            let (run, square) =
-                self.shared.get(self.shared.partition_point(|(run, _)| run.end <= members[0]))?;
-            members.iter().copied().take(run.len()).eq(run.clone()).then_some((run.len(), square))
-        };
-        let first = leading(members)
-            .filter(|first| first.0 < members.len() && precision == Precision::Double);
-        let second = first.and_then(|first| {
-            leading(&members[first.0..]).filter(|second| first.0 + second.0 == members.len())
-        });
-        let Some(((split, upper), (rest, lower))) = first.zip(second) else {
-            return self.block(context, precision, (members, members), out, stride);
-        };
-        self.block(context, precision, members.split_at(split), &mut out[split..], stride)?;
-        let (top, bottom) = out.split_at_mut(split * stride);
-        let copy = |to: &mut [T], from: &[f64]| {
-            to.iter_mut().zip(from).for_each(|(to, &from)| *to = T::from_f64(from))
-        };
-        top.chunks_mut(stride).zip(upper.chunks(split)).for_each(|(row, shared)| copy(row, shared));
-        // The mirror image is read eight columns, one cache line, at a time.
-        for (part, (rows, shared)) in
-            bottom.chunks_mut(8 * stride).zip(lower.chunks(8 * rest)).enumerate()
-        {
-            for (column, source) in top.chunks(stride).enumerate() {
-                let source = &source[split + 8 * part..][..shared.len() / rest];
-                source
-                    .iter()
-                    .enumerate()
-                    .for_each(|(row, &value)| rows[row * stride + column] = value);
-            }
-            rows.chunks_mut(stride)
-                .zip(shared.chunks(rest))
-                .for_each(|(row, shared)| copy(&mut row[split..], shared));
-        }
-        Ok(())
-    }
-
     /// Σⱼ weightsⱼ K(rowᵢ, columnsⱼ) for each of `rows`.
     pub fn product(
         &self,
@@ -266,14 +222,37 @@ impl<'a> Gram<'a> {
         weights: &[f64],
         out: &mut [Estimate],
     ) -> Result<()> {
+        let precision =
+            if T::ROUNDOFF > f64::ROUNDOFF { Precision::Single } else { Precision::Double };
         let batch = Columns::<T>::batch(layout);
         for (columns, weights) in columns.chunks(batch).zip(weights.chunks(batch)) {
             let packed = Columns::<T>::pack(context, self.kernel, layout, &store.select(columns))?;
+            let cells = self.cells.as_ref().map(|cells| {
+                (
+                    cells,
+                    Vec::from_iter(
+                        columns.chunks(packed.panel_width()).map(|panel| cells.holding(panel)),
+                    ),
+                )
+            });
+            let passed_over = Cells::negligible(precision)
+                * weights.iter().map(|weight| weight.abs()).sum::<f64>();
             let weights = packed.weigh(weights)?;
-            let height = packed.task_rows(context, rows.len());
+            // What a task passes over depends on its rows, which then must not depend on the threads.
+            let height =
+                packed.task_rows(if cells.is_some() { 1 } else { context.threads() }, rows.len());
             let tasks = rows.chunks(height).zip(out.chunks_mut(height));
             context.for_each(tasks, packed.work(rows.len()), |(rows, out)| {
-                packed.add_products(&store.select(rows), &weights, out)
+                let mut distant = Vec::new();
+                if let Some((cells, panels)) = &cells {
+                    let reached = cells.reached(rows, precision);
+                    distant.extend(panels.iter().map(|panel| !panel.meets(reached)));
+                    out.iter_mut().for_each(|out| out.error += passed_over);
+                    if !distant.contains(&false) {
+                        return Ok(());
+                    }
+                }
+                packed.add_products(&store.select(rows), (&weights, &distant), out)
             })?;
         }
         Ok(())

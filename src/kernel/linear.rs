@@ -2,7 +2,7 @@
 
 use super::rounding::FLOORS;
 use super::{Estimate, Precision};
-use crate::data::{Layout, Line, RowStore, SparseRows};
+use crate::data::{Layout, Line, RowStore};
 use crate::runtime::Context;
 use crate::simd::slices::ExactSum;
 use crate::simd::{Real, vectorized};
@@ -93,17 +93,17 @@ impl<'a> Features<'a> {
         score
     }
 
-    /// The nonzeros of each vector over slots, as a row over the caller's features.
-    pub fn to_features(self, vectors: &[&[(u32, f64)]]) -> Result<SparseRows> {
-        let features = self.layout.features();
-        let mut rows = SparseRows::with_room(vectors.iter().map(|vector| vector.len()).sum())?;
-        for vector in vectors {
-            let mut entries: Vec<_> =
-                vector.iter().map(|&(k, w)| (features[k as usize], w)).collect();
-            // Frequent and rare features form two ascending runs, which this sort merges.
-            entries.sort_by_key(|entry| entry.0);
-            rows.push_row(entries);
-        }
-        Ok(rows)
+    /// The nonzeros of a vector over slots, by the caller's features, ascending.
+    pub fn by_feature(&self, w: &[f64]) -> Result<Vec<(u32, f64)>> {
+        let mut entries = memory::reserved(w.iter().filter(|&&w| w != 0.0).count())?;
+        entries.extend(
+            (0..)
+                .zip(w)
+                .filter(|(_, w)| **w != 0.0)
+                .map(|(slot, &w)| (self.layout.feature(slot), w)),
+        );
+        // Frequent and rare features form two ascending runs, which this sort merges.
+        entries.sort_by_key(|entry| entry.0);
+        Ok(entries)
     }
 }

@@ -1,5 +1,7 @@
 //! A whole kernel matrix between two sets of rows.
 
+use super::columns::COSTLY;
+use super::square::mirror;
 use super::{Columns, Kernel, Precision};
 use crate::data::{Layout, Matrix, RowStore, indices};
 use crate::error::require;
@@ -83,15 +85,24 @@ impl Job<'_> {
     fn fill<C: Real, T: Real>(&self, context: &Context, out: &mut [T]) -> Result<()> {
         let (width, rows) = (self.width, indices(out.len() / self.width));
         // Whole rows at a time touch each page of the output once.
-        let batch = 16 * Columns::<C>::batch(self.layout);
+        // Costly entries of a symmetric matrix are computed from the diagonal down, and mirrored.
+        let mirrored = std::ptr::eq(self.rows, self.columns)
+            && Columns::<C>::entry_cost(self.layout) >= COSTLY;
+        let batch = if mirrored {
+            (width / 8).clamp(128, 1024) / 128 * 128
+        } else {
+            16 * Columns::<C>::batch(self.layout)
+        };
         for columns in indices(width).chunks(batch) {
+            let first = if mirrored { columns[0] as usize } else { 0 };
+            let (rows, out) = (&rows[first..], &mut out[first * width..]);
             let packed = Columns::<C>::pack(
                 context,
                 self.kernel,
                 self.layout,
                 &self.columns.select(columns),
             )?;
-            let height = packed.task_rows(context, rows.len());
+            let height = packed.task_rows(context.threads(), rows.len());
             let tasks = rows.chunks(height).zip(out.chunks_mut(height * width));
             context.for_each(tasks, packed.work(rows.len()), |(rows, out)| {
                 let (rows, out) = (self.rows.select(rows), &mut out[columns[0] as usize..]);
@@ -107,6 +118,9 @@ impl Job<'_> {
                 }
                 Ok(())
             })?;
+            if mirrored {
+                mirror(context, out, width, first..first + columns.len())?;
+            }
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! [`Gram`] is all that a solver sees. Dense, sparse and precomputed data differ only below it.
 
 mod cache;
+mod cells;
 mod columns;
 mod function;
 mod gram;
@@ -10,6 +11,7 @@ mod linear;
 mod matrix;
 mod precomputed;
 mod rounding;
+mod square;
 mod tile;
 
 pub(crate) use cache::ColumnCache;

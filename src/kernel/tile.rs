@@ -10,7 +10,7 @@ use super::{Kernel, Weights};
 use crate::Result;
 use crate::data::{Panel, Panels, Row};
 use crate::memory::Buffer;
-use crate::simd::{Real, Vector, constant, lanes_at, load, math, splat, store};
+use crate::simd::{Real, Vector, constant, lanes_at, load, math, splat, store, store_part};
 
 /// Dense rows that share each load of a panel.
 pub const STRIP_ROWS: usize = 6;
@@ -54,7 +54,7 @@ impl<T: Real> Sink<T> for Entries<'_, T> {
             }
         } else {
             for (part, vector) in out.chunks_mut(lanes).zip(values) {
-                part.copy_from_slice(&vector.as_slice()[..part.len()]);
+                store_part::<T, S>(vector, part);
             }
         }
     }
@@ -111,6 +111,8 @@ pub struct Tile<'a, T> {
     pub offsets: &'a [T],
     /// See [`Panels::rare_products`].
     pub rare_products: &'a [T],
+    /// Whether each panel is passed over. It may be short or empty.
+    pub skipped: &'a [bool],
 }
 
 /// Where each row stands between two layers of a sparse panel. Empty if one layer does.
@@ -137,13 +139,17 @@ impl<T: Real> Tile<'_, T> {
     #[inline(always)]
     pub fn sweep<S: Simd>(&self, simd: S, sink: &mut impl Sink<T>, carry: &mut Carry<T>) {
         let Panels { width, depth, padded, .. } = *self.panels;
-        let group = width * (L1_BYTES / (width * depth * size_of::<T>()).max(1)).max(1);
+        let group = (L1_BYTES / (width * depth * size_of::<T>()).max(1)).max(1);
         let height =
-            if self.panels.sparse && group == width { self.rows.len().max(1) } else { STRIP_ROWS };
-        for start in (0..padded).step_by(group) {
+            if self.panels.sparse && group == 1 { self.rows.len().max(1) } else { STRIP_ROWS };
+        let wanted = (0..)
+            .zip((0..padded).step_by(width))
+            .filter(|(index, _)| self.skipped.get(*index) != Some(&true));
+        let firsts: Vec<usize> = wanted.map(|(_, first)| first).collect();
+        for firsts in firsts.chunks(group) {
             for top in (0..self.rows.len()).step_by(height) {
                 let rows = top..self.rows.len().min(top + height);
-                for first in (start..padded.min(start + group)).step_by(width) {
+                for &first in firsts {
                     let (panel, rows) = (self.panels.panel(first), rows.clone());
                     match (self.panels.sparse, panel.width / lanes_at::<T, S>(simd)) {
                         (true, 1) => self.sparse_strip::<S, 1>(simd, rows, panel, sink, carry),

@@ -141,8 +141,8 @@ impl SolverSpec {
             block_size: self.block_size,
             shrinking: self.shrinking,
             cache_bytes: (self.cache_size * f64::from(1 << 20)) as usize,
-            polish: false,
             history: self.history,
+            ..Settings::default()
         })
     }
 }

@@ -70,10 +70,15 @@ pub fn enclosing_radius_squared(
 }
 
 #[pyfunction]
-pub fn simplex(py: Python, mut point: PyReadwriteArray1<f64>, total: f64) -> PyResult<()> {
-    let point = point.as_slice_mut()?;
+pub fn simplex(
+    py: Python,
+    point: PyReadonlyArray1<f64>,
+    total: f64,
+    mut out: PyReadwriteArray1<f64>,
+) -> PyResult<()> {
+    let (point, out) = (elements(&point)?, out.as_slice_mut()?);
     run(py, (None, ENTRY_WORK * point.len()), None, |context| {
-        projections::simplex(context, point, total)
+        projections::simplex(context, point, total, out)
     })
 }
 

@@ -110,3 +110,13 @@ pub fn load_padded<T: Real, S: Simd>(simd: S, values: &[T], at: usize) -> Vector
 pub fn store<T: Real, S: Simd>(vector: Vector<T, S>, values: &mut [T], at: usize) {
     vector.store_slice(&mut values[at..at + Vector::<T, S>::LEN]);
 }
+
+/// Stores as many lanes as `part`, which is no longer than a vector, has room for.
+#[inline(always)]
+pub fn store_part<T: Real, S: Simd>(vector: Vector<T, S>, part: &mut [T]) {
+    if part.len() == Vector::<T, S>::LEN {
+        vector.store_slice(part);
+    } else {
+        part.copy_from_slice(&vector.as_slice()[..part.len()]);
+    }
+}

@@ -39,6 +39,19 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     sum_pairs(a, b, |a, b| a * b)
 }
 
+/// The greatest of values that are not NaN.
+#[inline(always)]
+pub fn maximum(values: &[f64]) -> f64 {
+    let mut strands = [f64::NEG_INFINITY; STRANDS];
+    let (chunks, rest) = values.as_chunks::<STRANDS>();
+    for chunk in chunks {
+        for lane in 0..STRANDS {
+            strands[lane] = if chunk[lane] > strands[lane] { chunk[lane] } else { strands[lane] };
+        }
+    }
+    strands.iter().chain(rest).fold(f64::NEG_INFINITY, |most, &value| most.max(value))
+}
+
 /// sum += factor · values
 #[inline(always)]
 pub fn add_scaled(sum: &mut [f64], factor: f64, values: &[f64]) {

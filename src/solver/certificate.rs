@@ -74,7 +74,7 @@ impl Certificate {
     }
 
     /// What the scores say as they stand.
-    fn read(iterate: &Iterate) -> Result<Self> {
+    pub fn read(iterate: &Iterate) -> Result<Self> {
         let groups = iterate.problem.totals.len();
         let (mut extremes, mut widest) =
             (vec![Extremes::NONE; groups], vec![Extremes::NONE; groups]);

@@ -4,6 +4,7 @@
 //! and each round costs a pass over all rows. The subsample's decision function tells at once
 //! which rows those are. Only a band around its margin is left in play until the first check.
 
+use super::band::Leads;
 use super::meter::Meter;
 use super::problem::scramble;
 use super::projection::{Slice, Values};
@@ -24,8 +25,6 @@ const FREE_ODDS: f64 = 1.1;
 const ODDS_GROWTH: f64 = 2.8;
 /// The share of the band whose variables start between their bounds.
 const SOFTNESS: f64 = 0.1;
-/// The band's size, in units of √(free × support vectors), as the sampling error scales.
-const BAND_WIDTH: f64 = 3.0;
 
 /// Where a solve begins.
 pub struct Start {
@@ -73,7 +72,8 @@ fn find_at_odds(
     };
     let Some(start) = start else { return Ok(None) };
     let max_steps = settings.max_steps.map(|most| (most - meter.steps) / 2);
-    let settings = Settings { tol: LOOSENESS * settings.tol, max_steps, ..*settings };
+    let settings =
+        Settings { tol: LOOSENESS * settings.tol, max_steps, certify: false, ..*settings };
     let (mut workspace, own_meter) = (Workspace::default(), Meter::new(meter.context, &settings));
     let solution = Solver::new(gram, &sample, &settings, &mut workspace)?
         .solve_from(&coarse, start, &settings, own_meter)?;
@@ -82,12 +82,7 @@ fn find_at_odds(
     let coefficients = coarse.coefficients(&solution.beta);
     let support: Vec<u32> =
         indices(rows.len()).into_iter().filter(|&row| coefficients[row as usize] != 0.0).collect();
-    let free = solution
-        .beta
-        .iter()
-        .zip(&coarse.variables)
-        .filter(|(beta, v)| v.lower < **beta && **beta < v.upper)
-        .count();
+    let free = coarse.count_free(&solution.beta);
     // The ν forms must start with many variables on a bound, and any guidance beats none.
     let pays = (free as f64) < odds * support.len().saturating_sub(free) as f64
         || problem.totals[0] != 0.0;
@@ -97,24 +92,11 @@ fn find_at_odds(
     let span = (members, &gather(&sample, &support)[..]);
     let fitted =
         gram.product(meter.context, gram.fastest(), span, &gather(&coefficients, &support))?;
-    let lead = |(v, variable): (usize, &Variable)| {
-        variable.linear
-            - fitted[problem.row(v)].value
-            - solution.levels[usize::from(variable.group)].value
-    };
-    let leads: Vec<f64> = problem.variables.iter().enumerate().map(lead).collect();
-
-    let distance =
-        |row: u32| problem.of_row(row).map(|v| leads[v].abs()).fold(f64::INFINITY, f64::min);
-    let expected = support.len() * members.len() / rows.len();
-    let size = (BAND_WIDTH * ((free.max(16) * expected) as f64).sqrt()) as usize;
-    let mut distances: Vec<f64> = (0..members.len() as u32).map(distance).collect();
-    let reach = distances
-        .select_nth_unstable_by(size.min(members.len() - 1), f64::total_cmp)
-        .1
-        .max(settings.tol);
-    let band = (0..members.len() as u32).map(|row| distance(row) <= reach).collect();
-    Ok(Some(Start { beta: saturate(problem, &leads, SOFTNESS * reach, meter)?, band: Some(band) }))
+    let levels: Vec<f64> = solution.levels.iter().map(|level| level.value).collect();
+    let leads =
+        Leads::new(problem, &fitted, &levels, (free, support.len() * members.len() / rows.len()));
+    let beta = saturate(problem, &leads.values, SOFTNESS * leads.reach.max(settings.tol), meter)?;
+    Ok(Some(Start { band: Some(leads.band(&beta)), beta }))
 }
 
 /// The problem on fewer rows, whose boxes grow to give each group its old room. None if a group vanishes.

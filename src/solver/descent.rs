@@ -48,6 +48,8 @@ pub struct Descent<'a, 'b, 'c> {
     /// The last block's variables, newest first.
     pub block: Vec<u32>,
     pub round: u32,
+    /// The active rows' gap as last seen, and as first seen.
+    pub gap: f64,
     pub first_gap: Option<f64>,
 }
 
@@ -81,6 +83,7 @@ impl Descent<'_, '_, '_> {
             };
             let survey = take(Quest { levels: &levels, count: fresh, round: self.round })?;
             let gap = survey.gap();
+            self.gap = gap;
             self.meter.observe(gap);
             context.report(|progress| progress.violation = gap);
             fruitless = if gap < 0.99 * best_gap { 0 } else { fruitless + 1 };

@@ -3,6 +3,7 @@
 //! Nothing here knows of labels, losses, storage or Python. [`Problem`] states the program.
 
 mod active_set;
+mod band;
 mod block;
 mod certificate;
 mod cholesky;

@@ -1,6 +1,7 @@
 //! The outer loop: descend, restore the rows set aside, certify, and go on in a finer precision
 //! wherever the present one makes no progress.
 
+use super::band::Leads;
 use super::certificate::{Certificate, Level};
 use super::coarse_start::{self, Start};
 use super::descent::{Descent, Pause};
@@ -21,6 +22,8 @@ use crate::{Error, Result};
 
 /// A start whose gap is within so many `tol`s needs no help from the linear methods.
 const WARM: f64 = 100.0;
+/// The gap, in `tol`s, at which the rows outside a starting band are first looked at.
+const BAND_CHECK: f64 = 400.0;
 /// Under this many rows, a solve's memory is not worth checking for.
 const FEW_ROWS: usize = 200;
 /// The share of `tol` at which the rounds aim, leaving the rest for their rounding errors.
@@ -82,6 +85,7 @@ pub struct Solver<'a> {
     matrix: &'a mut Buffer<u64>,
     coefficients: Vec<f64>,
     fitted: Vec<Estimate>,
+    levels: Vec<f64>,
     precision: Precision,
 }
 
@@ -109,6 +113,7 @@ impl<'a> Solver<'a> {
             matrix: &mut workspace.matrix,
             coefficients: vec![0.0; members.len()],
             fitted: vec![Estimate::default(); members.len()],
+            levels: Vec::new(),
             precision: gram.fastest(),
         })
     }
@@ -147,11 +152,25 @@ impl<'a> Solver<'a> {
             true => coarse_start::find((self.gram, self.members), problem, settings, &mut meter)?,
             false => None,
         };
-        let start = coarse.unwrap_or_else(|| Start {
-            beta: start.unwrap_or_else(|| vec![0.0; count]),
-            band: None,
+        let start = coarse.unwrap_or_else(|| {
+            self.near(problem, start.unwrap_or_else(|| vec![0.0; count]), settings)
         });
         self.solve_from(problem, start, settings, meter)
+    }
+
+    /// A start at `beta`, with the band around the last solution's margin if there was one.
+    fn near(&self, problem: &Problem, mut beta: Vec<f64>, settings: &Settings) -> Start {
+        if self.levels.len() != problem.totals.len()
+            || !coarse_start::suits(self.gram, problem, settings)
+        {
+            return Start { beta, band: None };
+        }
+        problem.make_feasible(&mut beta);
+        let counts = (problem.count_free(&beta), beta.iter().filter(|&&beta| beta != 0.0).count());
+        Start {
+            band: Some(Leads::new(problem, &self.fitted, &self.levels, counts).band(&beta)),
+            beta,
+        }
     }
 
     pub(super) fn solve_from(
@@ -191,12 +210,16 @@ impl<'a> Solver<'a> {
             whole,
             block: Vec::new(),
             round: 0,
+            gap: f64::INFINITY,
             first_gap: None,
         };
         let (certificate, status) = converge(&mut descent, (self.gram, self.members))?;
-        let Descent { iterate: Iterate { beta, .. }, mut meter, precision, .. } = descent;
-        (self.coefficients, self.precision) =
-            (problem.coefficients(&beta), precision.min(Precision::Double).max(self.precision));
+        let Descent { iterate: Iterate { beta, .. }, mut meter, .. } = descent;
+        (self.coefficients, self.precision) = (
+            problem.coefficients(&beta),
+            self.gram.fastest().max(if whole { Precision::Double } else { Precision::Single }),
+        );
+        self.levels = certificate.levels.iter().map(|level| level.value).collect();
         meter.objective = certificate.objective.value;
         meter.observe(certificate.gap);
         let primal = match self.gram.features() {
@@ -258,9 +281,9 @@ impl<'a> Solver<'a> {
         };
         let mut changes: Vec<f64> = pairs().map(|(new, old)| new - ratio * old).collect();
         let rows = indices(changes.len());
-        let differs = |&row: &u32| {
-            changes[row as usize].abs() > 4.0 * f64::EPSILON * coefficients[row as usize].abs()
-        };
+        let ignored = if ratio == 1.0 { 0.0 } else { 2.0 * f64::EPSILON };
+        let differs =
+            |&row: &u32| changes[row as usize].abs() > ignored * coefficients[row as usize].abs();
         let columns: Vec<u32> = rows.iter().copied().filter(differs).collect();
         changes = gather(&changes, &columns);
         let changes = match self.precision {
@@ -272,9 +295,10 @@ impl<'a> Solver<'a> {
             }
         }?;
         for (fitted, change) in self.fitted.iter_mut().zip(changes) {
-            // The roundings that `differs` ignores are a few times float64's floor, as is any bound.
-            let error = if ratio == 0.0 { 0.0 } else { fitted.error * ratio.abs() };
-            let error = if self.precision == Precision::Exact { 9.0 * error } else { 2.0 * error };
+            // The roundings that `differs` ignores are a few times float64's floor, which is part of
+            // every bound, so that doubling the bound covers them.
+            let growth = if ratio == 1.0 { 1.0 } else { 2.0 * ratio.abs() };
+            let error = if ratio == 0.0 { 0.0 } else { fitted.error * growth };
             *fitted = Estimate { value: fitted.value * ratio, error };
             *fitted += change;
         }
@@ -288,8 +312,10 @@ fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certificate
     let (context, tol) = (descent.meter.context, descent.settings.tol);
     let mut target = if descent.whole { 0.999 * tol } else { AIM * tol };
     let (mut last_gap, mut last_objective, mut strikes) = (None, f64::INFINITY, 0);
+    // A band is a guess, and is checked before much is spent on it.
+    let mut first_target = (!descent.rota.is_whole()).then_some(BAND_CHECK * tol);
     loop {
-        let pause = descent.descend(target)?;
+        let pause = descent.descend(first_target.take().unwrap_or(target))?;
         if !descent.rota.is_whole() {
             descent.rota.restore(context, rows, descent.precision, &mut descent.iterate)?;
             if pause == Pause::Reached
@@ -299,6 +325,9 @@ fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certificate
             {
                 continue;
             }
+        }
+        if pause == Pause::Reached && !descent.settings.certify {
+            return Ok((Certificate::read(&descent.iterate)?, Status::Converged));
         }
         let hidden = rows.0.features().map_or(0.0, |features| {
             let (support, coefficients) = descent.iterate.support(0..rows.1.len() as u32);
@@ -317,23 +346,30 @@ fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certificate
             return Ok((certificate, verdict));
         }
         let error = bound - gap;
+        let improved = objective.value + objective.error < last_objective;
         let progress = match pause {
             Pause::Limit(status) => return Ok((certificate, status)),
             Pause::Ray => false,
-            Pause::Stuck => {
-                objective.value + objective.error < last_objective && last_gap.is_some()
-            }
+            Pause::Stuck => improved,
+            // Either the rounding did no harm, or correcting it still gains well each time.
             Pause::Reached | Pause::Noisy => {
-                gap < 0.25 * last_gap.or(descent.first_gap).unwrap_or(0.0)
+                (improved && gap < 2.0 * descent.gap)
+                    || gap < 0.25 * last_gap.or(descent.first_gap).unwrap_or(0.0)
             }
         };
+        // Exact arithmetic is slow, and helps only where float64's errors matter.
+        let needless = descent.precision == Precision::Double
+            && pause != Pause::Ray
+            && error < 1e-3 * gap
+            && strikes < STRIKES;
         (last_gap, last_objective) = (Some(gap), last_objective.min(objective.value));
         target = AIM * target.min((tol - error).max(0.5 * tol));
         let hopeless = error >= tol && gap <= error;
         match descent.precision.finer() {
             _ if hopeless && pause != Pause::Ray => return stalled(descent, certificate, rows.0),
             _ if progress => {}
-            Some(finer) => descent.precision = finer,
+            _ if needless => strikes += 1,
+            Some(finer) => (descent.precision, strikes) = (finer, 0),
             None if pause == Pause::Ray => return endless(descent, certificate, rows.0),
             None if strikes == STRIKES => return stalled(descent, certificate, rows.0),
             None => strikes += 1,

@@ -75,6 +75,13 @@ impl Problem {
         beta.chunks(self.per_row()).map(|row| row.iter().sum()).collect()
     }
 
+    pub(crate) fn count_free(&self, beta: &[f64]) -> usize {
+        beta.iter()
+            .zip(&self.variables)
+            .filter(|(beta, v)| v.lower < **beta && **beta < v.upper)
+            .count()
+    }
+
     pub(crate) fn has_open_box(&self) -> bool {
         self.variables.iter().any(|variable| variable.width() == f64::INFINITY)
     }
@@ -90,15 +97,19 @@ impl Problem {
             let mut missing = total - ExactSum::of(terms());
             let rounding =
                 f64::EPSILON * terms().fold(total.abs(), |most, beta| most.max(beta.abs()));
-            // First variables that are in use move toward zero; then any may take up the rest.
-            for toward_zero in [true, false] {
+            // A speck goes to a free variable. More is taken from variables in use, and then from any.
+            let speck = missing.abs() < 1e6 * rounding;
+            for pass in usize::from(!speck)..3 {
                 for v in scattered(beta.len()).filter(in_group) {
                     if missing.abs() <= rounding {
                         break;
                     }
                     let (old, Variable { lower, upper, .. }) = (beta[v], self.variables[v]);
-                    let (lower, upper) =
-                        if toward_zero { (old.min(0.0), old.max(0.0)) } else { (lower, upper) };
+                    let (lower, upper) = match pass {
+                        0 if old == lower || old == upper => continue,
+                        1 => (old.min(0.0), old.max(0.0)),
+                        _ => (lower, upper),
+                    };
                     beta[v] = (old + missing).clamp(lower, upper);
                     missing -= beta[v] - old;
                 }

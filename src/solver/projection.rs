@@ -12,7 +12,7 @@ use fearless_simd::prelude::*;
 use super::root::{self, Sample};
 use crate::Result;
 use crate::runtime::Context;
-use crate::simd::{Vector, constant, load_padded, slices, vectorized};
+use crate::simd::{Vector, constant, load_padded, slices, store_part, vectorized};
 
 /// Entries summed in one run. Short runs keep the rounding of a long sum small.
 const RUN: usize = 1 << 13;
@@ -83,13 +83,31 @@ impl Slice<'_> {
         })?;
         // What λ is too coarse to express goes onto the free entries as a second, tiny step.
         let remainder = if last.fall > 0.0 { last.value / last.fall } else { 0.0 };
-        vectorized!(_ => for (index, x) in point.iter_mut().enumerate() {
-            let (weight, lower, upper) = (self.weights.at(index), self.lower.at(index), self.upper.at(index));
-            let moved = *x - multiplier * weight;
-            let moved = if lower < moved && moved < upper { moved - remainder * weight } else { moved };
-            *x = clip(moved, lower, upper);
-        });
+        let work = 8 * point.len();
+        context.for_each(point.chunks_mut(RUN).enumerate(), work, |(run, part)| {
+            vectorized!(simd => self.shift(simd, part, run * RUN, (multiplier, remainder)));
+            Ok(())
+        })?;
         Ok(multiplier)
+    }
+
+    /// Writes clip(v − λa) over one run of entries, which begins at entry `first`.
+    #[inline(always)]
+    fn shift<S: Simd>(
+        &self,
+        simd: S,
+        run: &mut [f64],
+        first: usize,
+        (multiplier, remainder): (f64, f64),
+    ) {
+        for (at, part) in (first..).step_by(S::f64s::LEN).zip(run.chunks_mut(S::f64s::LEN)) {
+            let (weight, lower, upper) =
+                (self.weights.load(simd, at), self.lower.load(simd, at), self.upper.load(simd, at));
+            let moved = load_padded(simd, part, 0) - weight * multiplier;
+            let moved = (moved.simd_gt(lower) & moved.simd_lt(upper))
+                .select(moved - weight * remainder, moved);
+            store_part::<f64, S>(moved.max(lower).min(upper), part);
+        }
     }
 
     /// aᵀx and its rate of fall, over one run of entries.

@@ -71,8 +71,9 @@ impl Rota {
         while let Some(Shelf { rows, then }) = self.shelves.pop() {
             self.active.iter().for_each(|&row| change[row as usize] = iterate.coefficient(row));
             then.0.iter().zip(then.1).for_each(|(&row, old)| change[row as usize] -= old);
-            let changed: Vec<u32> =
+            let mut changed: Vec<u32> =
                 self.active.iter().copied().filter(|&row| change[row as usize] != 0.0).collect();
+            changed.sort();
             let span = (&gather(members, &rows)[..], &gather(members, &changed)[..]);
             iterate.add(&rows, gram.product(context, precision, span, &gather(&change, &changed))?);
             self.active.extend(rows);

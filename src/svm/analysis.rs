@@ -34,7 +34,7 @@ pub fn solve_dual(
         Kernel::Precomputed,
         kernel,
         indices(signs.len()),
-        Purpose { balanced: true, variables: signs.len() },
+        Purpose { balanced: true, variables: signs.len(), repeated: false },
     )?;
     solve(context, &gram, &formulation.pose(signs, &vec![1.0; signs.len()]).problem, settings)
 }
@@ -50,7 +50,7 @@ pub fn enclosing_radius_squared(
 ) -> Result<f64> {
     require!(!rows.is_empty(), "a ball needs a row to enclose");
     // A ball's radius, like a balanced expansion, does not depend on the origin.
-    let purpose = Purpose { balanced: true, variables: rows.len() };
+    let purpose = Purpose { balanced: true, variables: rows.len(), repeated: false };
     let gram = Gram::new(context, kernel, x, rows, purpose)?;
     let diagonal = gram.diagonal();
     let largest = diagonal.iter().fold(f64::MIN_POSITIVE, |most, entry| most.max(entry.abs()));

@@ -1,8 +1,10 @@
 //! From scores to probabilities: Platt's sigmoid for each pair, coupled across the pairs.
 
+use fearless_simd::prelude::*;
+
 use super::pairs;
 use crate::simd::slices::dot;
-use crate::simd::vectorized;
+use crate::simd::{constant, load_padded, math, vectorized};
 
 /// No pair is ever surer than this, which keeps the coupling regular and logarithms finite.
 const LEAST_PROBABILITY: f64 = 1e-7;
@@ -20,16 +22,16 @@ pub struct Sigmoid {
 }
 
 impl Sigmoid {
-    pub(super) const UNIT: Self = Self { a: -1.0, b: 0.0 };
-
     /// The sigmoid of a pair whose constant `score` tells which class has any weight.
     pub(super) fn certain(score: f64) -> Self {
         Self { a: -1.0, b: -40.0 * score }
     }
 
     /// The weighted maximum-likelihood fit to signs ±1, with Platt's smoothed targets.
-    /// None if probability would not rise with the score.
-    pub(super) fn fit(scores: &[f64], signs: &[f64], weights: &[f64]) -> Option<Self> {
+    ///
+    /// Noise, or very few rows, can reverse the scores. The result is then the classes' shares,
+    /// with a slope so slight that it only keeps the order.
+    pub(super) fn fit(scores: &[f64], signs: &[f64], weights: &[f64]) -> Self {
         let rows = || (0..scores.len()).filter(|&i| weights[i] > 0.0);
         let count = |side: f64| rows().filter(|&i| signs[i] == side).count() as f64;
         let (high, low) = ((count(1.0) + 1.0) / (count(1.0) + 2.0), 1.0 / (count(-1.0) + 2.0));
@@ -37,51 +39,75 @@ impl Sigmoid {
         let mean: f64 = rows().map(|i| weights[i] / mass * scores[i]).sum();
         let spread =
             rows().map(|i| weights[i] / mass * (scores[i] - mean).powi(2)).sum::<f64>().sqrt();
-        let point = |i: usize| {
-            [
-                (scores[i] - mean) / spread,
-                if signs[i] > 0.0 { high } else { low },
-                weights[i] / mass,
-            ]
-        };
-        let points: Vec<[f64; 3]> = rows().map(point).collect();
+        let share: f64 =
+            rows().map(|i| weights[i] / mass * if signs[i] > 0.0 { high } else { low }).sum();
+        let uninformed = Self { a: -1.0 / (count(1.0) + count(-1.0)), b: (1.0 / share - 1.0).ln() };
         if !spread.is_normal() {
-            return None;
+            return uninformed;
         }
+        let column = |value: &dyn Fn(usize) -> f64| rows().map(value).collect::<Vec<f64>>();
+        let points = [
+            column(&|i| (scores[i] - mean) / spread),
+            column(&|i| if signs[i] > 0.0 { high } else { low }),
+            column(&|i| weights[i] / mass),
+        ];
 
-        // Newton's method on the logit z = slope·x + offset, halving any step that does not descend.
-        let (mut best, mut best_loss, mut step) = ([0.0; 2], f64::INFINITY, [0.0; 2]);
+        // Newton's method on the logit slope·x + offset. A step that overshoots the minimum by
+        // much, as the derivative at its end shows, is halved.
+        let (mut best, mut step, mut descent) = ([0.0; 2], [0.0; 2], f64::INFINITY);
         for _ in 0..NEWTON_STEPS {
             let trial = [best[0] + step[0], best[1] + step[1]];
-            let (mut loss, mut gradient, mut hessian) = (0.0, [0.0; 2], [1e-12, 0.0, 1e-12]);
-            for &[x, target, weight] in &points {
-                let z = trial[0] * x + trial[1];
-                let tail = (-z.abs()).exp();
-                let p = if z > 0.0 { 1.0 } else { tail } / (1.0 + tail);
-                loss += weight * (z.max(0.0) + tail.ln_1p() - target * z);
-                let (residual, bend) = (weight * (p - target), weight * p * (1.0 - p));
-                gradient = [gradient[0] + residual * x, gradient[1] + residual];
-                hessian = [hessian[0] + bend * x * x, hessian[1] + bend * x, hessian[2] + bend];
-            }
-            if loss < best_loss {
-                let determinant = hessian[0] * hessian[2] - hessian[1] * hessian[1];
-                (best, best_loss) = (trial, loss);
-                step[0] = (hessian[1] * gradient[1] - hessian[2] * gradient[0]) / determinant;
-                step[1] = (hessian[1] * gradient[0] - hessian[0] * gradient[1]) / determinant;
+            let [by_slope, by_offset, xx, x, one] =
+                vectorized!(simd => derivatives(simd, &points, trial));
+            if by_slope * step[0] + by_offset * step[1] < 0.25 * descent {
+                let determinant = (xx + 1e-12) * (one + 1e-12) - x * x;
+                step = [
+                    (x * by_offset - one * by_slope) / determinant,
+                    (x * by_slope - xx * by_offset) / determinant,
+                ];
+                (best, descent) = (trial, -(by_slope * step[0] + by_offset * step[1]));
             } else {
-                step = step.map(|part| 0.5 * part);
+                (step, descent) = (step.map(|part| 0.5 * part), 0.5 * descent);
             }
-            if step[0].abs() + step[1].abs() < 1e-6 {
+            if step[0].abs() + step[1].abs() < 1e-8 {
                 break;
             }
         }
-        (best[0] > 0.0).then(|| Self { a: -best[0] / spread, b: best[0] * mean / spread - best[1] })
+        if best[0] > 0.0 {
+            Self { a: -best[0] / spread, b: best[0] * mean / spread - best[1] }
+        } else {
+            uninformed
+        }
     }
 
     fn probability(self, score: f64) -> f64 {
         (1.0 / (1.0 + (self.a * score + self.b).exp()))
             .clamp(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)
     }
+}
+
+/// The log loss's gradient and the three entries of its Hessian, over (x, target, weight).
+#[inline(always)]
+fn derivatives<S: Simd>(simd: S, points: &[Vec<f64>; 3], [slope, offset]: [f64; 2]) -> [f64; 5] {
+    let (zero, one) = (constant::<f64, S>(simd, 0.0), constant::<f64, S>(simd, 1.0));
+    let mut sums = [zero; 5];
+    for at in (0..points[0].len()).step_by(S::f64s::LEN) {
+        let (x, weight) = (load_padded(simd, &points[0], at), load_padded(simd, &points[2], at));
+        // 1/(1 + e⁻ᶻ) = ½ + ½ tanh(z/2)
+        let p = math::tanh::<f64, S>(simd, (x * slope + offset) * 0.5) * 0.5 + 0.5;
+        let (residual, bend) =
+            (weight * (p - load_padded(simd, &points[1], at)), weight * p * (one - p));
+        for (sum, term) in
+            sums.iter_mut().zip([residual * x, residual, bend * x * x, bend * x, bend])
+        {
+            *sum += term;
+        }
+    }
+    let mut totals = [0.0; 5];
+    for (total, sum) in totals.iter_mut().zip(sums) {
+        *total = sum.reduce_sum();
+    }
+    totals
 }
 
 /// The class probabilities p that minimise Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² with Σp = 1, where rᵢⱼ is the pair's

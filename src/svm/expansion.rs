@@ -119,7 +119,7 @@ impl Expansion {
         };
         if let [weights] = &packed.weights[..] {
             let mut products = vec![Estimate::default(); rows.len()];
-            packed.columns.add_products(&prepared, weights, &mut products)?;
+            packed.columns.add_products(&prepared, (weights, &[]), &mut products)?;
             return (0..)
                 .zip(products)
                 .try_for_each(|(index, product)| finish(index, &mut [product.value]));

@@ -51,6 +51,8 @@ pub struct Posed {
     pub spread: f64,
     /// What was subtracted from the targets.
     pub shift: f64,
+    /// Each side's share of ν that had to be given up, because the side's weight cannot carry it.
+    pub shortfalls: [f64; 2],
 }
 
 impl Formulation {
@@ -117,7 +119,7 @@ impl Formulation {
         let rows = || targets.iter().copied().zip(weights.iter().copied());
         let mass: f64 = weights.iter().sum();
         let paired = matches!(self, Self::Regressor { .. } | Self::NuRegressor { .. });
-        let (mut shift, mut scale) = (0.0, 1.0);
+        let (mut shift, mut scale, mut shortfalls) = (0.0, 1.0, [0.0; 2]);
         if paired {
             shift = rows().map(|(y, weight)| weight / mass * y).sum();
             let spread =
@@ -140,6 +142,8 @@ impl Formulation {
             Self::NuClassifier { nu, .. } => {
                 let class =
                     |side: f64| rows().filter(|row| row.0 == side).map(|row| row.1).sum::<f64>();
+                shortfalls =
+                    [1.0, -1.0].map(|side| (1.0 - class(side) / (0.5 * nu * mass)).max(0.0));
                 let half = (0.5 * nu * mass).min(class(1.0)).min(class(-1.0));
                 (
                     rows().map(|(y, w)| by_side(Variable::reaching(y * w, 0.0), y)).collect(),
@@ -160,7 +164,7 @@ impl Formulation {
                 (weights.iter().map(|&w| Variable::reaching(w, 0.0)).collect(), vec![nu * mass])
             }
         };
-        Posed { problem: Problem { variables, paired, totals }, spread: scale, shift }
+        Posed { problem: Problem { variables, paired, totals }, spread: scale, shift, shortfalls }
     }
 
     /// A start for `problem` from the coefficients of a model that was fitted with `old_c`.
@@ -193,10 +197,19 @@ impl Formulation {
     }
 
     /// The intercept, and the margin by which the model is divided, from the groups' levels.
-    pub(super) fn read(self, levels: &[f64]) -> (f64, f64) {
+    pub(super) fn read(self, levels: &[f64], shortfalls: [f64; 2]) -> (f64, f64) {
+        // A side that lies wholly on its bound allows any level beyond its own. The less of ν it
+        // can carry, the further that level moves, and the boundary with it, as a C-classifier's would.
+        let mut levels = levels.to_vec();
+        if let [positive, negative] = &mut levels[..] {
+            let width = *negative - *positive;
+            (*positive, *negative) =
+                (*positive - shortfalls[0] * width, *negative + shortfalls[1] * width);
+        }
         let mean = levels.iter().sum::<f64>() / levels.len() as f64;
         // Levels that cancel to within rounding, as on symmetric data, give exactly zero.
-        let intercept = if mean.abs() < 8.0 * f64::EPSILON * levels[0].abs() { 0.0 } else { mean };
+        let intercept =
+            if mean.abs() < 256.0 * f64::EPSILON * levels[0].abs() { 0.0 } else { mean };
         (
             intercept,
             if let Self::NuClassifier { .. } = self { 0.5 * (levels[1] - levels[0]) } else { 1.0 },

@@ -30,7 +30,7 @@ pub struct Outcome {
     pub violation: f64,
     /// The dual objective, as minimised.
     pub objective: f64,
-    /// Whether this is a ν-classifier whose optimum is w = 0: ν is too small for the overlap.
+    /// Whether this is a ν-classifier whose optimum has no margin: ν is too small for the overlap.
     pub degenerate: bool,
 }
 
@@ -39,8 +39,8 @@ pub struct Machine {
     pub support: Vec<u32>,
     pub coefficients: Vec<f64>,
     pub intercept: f64,
-    /// For a linear kernel: the nonzeros of w, by slot.
-    pub weights: Vec<(u32, f64)>,
+    /// For a linear kernel: the nonzeros of w, by feature.
+    pub hyperplane: Vec<(u32, f64)>,
     pub sigmoid: Option<Sigmoid>,
     pub outcome: Outcome,
 }
@@ -57,6 +57,8 @@ pub struct Trainer<'a, 'b> {
     pub targets: Vec<f64>,
     pub settings: &'b Settings,
     pub solver: Solver<'a>,
+    /// The intercept and the margin that go with the solver's last solution.
+    pub last: (f64, f64),
 }
 
 /// A solved program, and the decision function that it gives: (Kβ + intercept)/margin.
@@ -91,8 +93,9 @@ impl Trainer<'_, '_> {
         let degenerate = solution.status == Status::Converged
             && margin <= 4.0 * solution.bound
             && matches!(formulation, Formulation::NuClassifier { .. });
+        // An indefinite kernel can make the margin negative.
         let margin = if degenerate || margin <= 0.0 {
-            margin.max(VANISHED_MARGIN * self.settings.tol)
+            margin.abs().max(VANISHED_MARGIN * self.settings.tol)
         } else {
             margin
         };
@@ -103,23 +106,21 @@ impl Trainer<'_, '_> {
         let (support, kept) = (gather(self.members, &places), gather(&coefficients, &places));
         *seed = Some((coefficients, formulation.c()));
 
-        let mut w = Vec::new();
+        let mut hyperplane = Vec::new();
         if let Some(features) = self.gram.features() {
-            w = solution
+            let w = solution
                 .primal
                 .map_or_else(|| features.combine(&support, &kept), |primal| Ok(primal.w))?;
             intercept -= features.shift_score(&w);
+            hyperplane = features.by_feature(&w)?;
+            hyperplane.iter_mut().for_each(|entry| entry.1 /= margin);
         }
         let Solution { status, steps, violation, objective, .. } = solution;
         let machine = Machine {
             support,
             coefficients: kept.into_iter().map(|coefficient| coefficient / margin).collect(),
             intercept: intercept / margin,
-            weights: (0..)
-                .zip(w)
-                .filter(|entry| entry.1 != 0.0)
-                .map(|(slot, w)| (slot, w / margin))
-                .collect(),
+            hyperplane,
             sigmoid: None,
             outcome: Outcome { status, steps, violation, objective, degenerate },
         };
@@ -128,19 +129,18 @@ impl Trainer<'_, '_> {
         if finite { Ok(machine) } else { Err(Error::Overflow) }
     }
 
-    /// Fits Platt's sigmoid to out-of-fold scores. `seed` is what [`Self::fit`] left.
+    /// Fits Platt's sigmoid to out-of-fold scores. [`Self::fit`] must have just given `machine` and `seed`.
     pub fn calibrate(
         &mut self,
-        formulation: Formulation,
-        weights: &[f64],
+        (formulation, weights): (Formulation, &[f64]),
         folds: &[u8],
+        machine: &Machine,
         seed: Option<&Seed>,
     ) -> Result<Sigmoid> {
-        if let Some(machine) = self.walkover(formulation, weights) {
+        if machine.support.is_empty() {
             return Ok(Sigmoid::certain(machine.intercept));
         }
-        let own_scores = self.scores(formulation, weights, seed)?;
-        let mut scores = own_scores.clone();
+        let mut scores = self.scores();
         for fold in 0..=folds.iter().copied().max().unwrap_or(0) {
             let kept: Vec<f64> = weights
                 .iter()
@@ -149,27 +149,26 @@ impl Trainer<'_, '_> {
                 .collect();
             // A fold that holds a whole class keeps its in-sample scores.
             if folds.contains(&fold) && self.walkover(formulation, &kept).is_none() {
-                let held_out = self.scores(formulation, &kept, seed)?;
+                self.attempt(
+                    formulation,
+                    &kept,
+                    seed,
+                    Settings { certify: false, ..*self.settings },
+                )?;
+                let held_out = self.scores();
                 (0..scores.len())
                     .filter(|&i| folds[i] == fold)
                     .for_each(|i| scores[i] = held_out[i]);
             }
         }
-        let fit = |scores: &[f64]| Sigmoid::fit(scores, &self.targets, weights);
-        // A few rows can reverse the out-of-fold scores, and probability must rise with the score.
-        Ok(fit(&scores).or_else(|| fit(&own_scores)).unwrap_or(Sigmoid::UNIT))
+        Ok(Sigmoid::fit(&scores, &self.targets, weights))
     }
 
-    /// The decision values on all rows of a machine fitted with these weights.
-    fn scores(
-        &mut self,
-        formulation: Formulation,
-        weights: &[f64],
-        seed: Option<&Seed>,
-    ) -> Result<Vec<f64>> {
-        let Solved { intercept, margin, .. } = self.solve(formulation, weights, seed)?;
+    /// The decision values of the last solution, on all rows.
+    fn scores(&self) -> Vec<f64> {
+        let (intercept, margin) = self.last;
         let margin = if margin > 0.0 { margin } else { f64::INFINITY };
-        Ok(self.solver.fitted().iter().map(|fitted| (fitted.value + intercept) / margin).collect())
+        self.solver.fitted().iter().map(|fitted| (fitted.value + intercept) / margin).collect()
     }
 
     /// The constant machine of a class pair in which a class has no weight.
@@ -184,7 +183,7 @@ impl Trainer<'_, '_> {
             support: Vec::new(),
             coefficients: Vec::new(),
             intercept: f64::from(i8::from(present(1.0)) - i8::from(present(-1.0))),
-            weights: Vec::new(),
+            hyperplane: Vec::new(),
             sigmoid: None,
             outcome: Outcome {
                 status: Status::Converged,
@@ -300,7 +299,7 @@ impl Trainer<'_, '_> {
         seed: Option<&Seed>,
         mut settings: Settings,
     ) -> Result<Solved> {
-        let Posed { problem, spread, shift } = formulation.pose(&self.targets, weights);
+        let Posed { problem, spread, shift, shortfalls } = formulation.pose(&self.targets, weights);
         let finite =
             problem.totals.iter().all(|total| total.is_finite()) && (shift + spread).is_finite();
         require!(
@@ -310,7 +309,7 @@ impl Trainer<'_, '_> {
         settings.tol = (spread.min(1.0) * settings.tol).max(f64::MIN_POSITIVE);
         let seeded = seed.map(|(coefficients, c)| formulation.seed(&problem, coefficients, *c));
         let start = seeded.or_else(|| formulation.cold_start(&problem));
-        let solution = self.solver.solve(self.context, &problem, start, &settings).map_err(
+        let mut solution = self.solver.solve(self.context, &problem, start, &settings).map_err(
             |error| match error {
                 Error::NotSeparable if problem.paired => Error::Invalid(
                     "no function fits every row within epsilon; use a finite C".into(),
@@ -319,12 +318,14 @@ impl Trainer<'_, '_> {
             },
         )?;
         let levels: Vec<f64> = solution.levels.iter().map(|level| level.value).collect();
-        let (mut intercept, margin) =
-            formulation.read(solution.primal.as_ref().map_or(&levels, |primal| &primal.levels));
+        let (mut intercept, margin) = formulation
+            .read(solution.primal.as_ref().map_or(&levels, |primal| &primal.levels), shortfalls);
         if let (Formulation::OneClass { .. }, None) = (formulation, &solution.primal) {
             intercept =
                 inlier_intercept(solution.levels[0], (settings.tol - solution.violation).abs());
+            solution.violation = solution.violation.max(intercept - solution.levels[0].bottom);
         }
+        self.last = formulation.read(&levels, shortfalls);
         Ok(Solved {
             coefficients: problem.coefficients(&solution.beta),
             solution,

@@ -134,15 +134,16 @@ impl Model {
                 coefficients.values[line * count + column] = coefficient;
             }
         }
-        let vectors: Vec<_> = machines.iter().map(|machine| &machine.weights[..]).collect();
+        let mut hyperplanes =
+            SparseRows::with_room(machines.iter().map(|machine| machine.hyperplane.len()).sum())?;
+        machines
+            .iter()
+            .for_each(|machine| hyperplanes.push_row(machine.hyperplane.iter().copied()));
         Ok(Self {
             support: gather(gram.rows(), &support),
             coefficients,
             intercepts: machines.iter().map(|machine| machine.intercept).collect(),
-            hyperplanes: gram
-                .features()
-                .map(|features| features.to_features(&vectors))
-                .transpose()?,
+            hyperplanes: gram.features().map(|_| hyperplanes),
             sigmoids: machines.iter().filter_map(|machine| machine.sigmoid).collect(),
             outcomes: machines.iter().map(|machine| machine.outcome).collect(),
         })

@@ -166,7 +166,7 @@ impl Predictor {
         if let Source::Vectors(expansion, coefficients) = &self.source {
             let packed = expansion.packed(context, &expansion.single, coefficients)?;
             let screen = Screen { expansion, packed, coefficients, intercepts: &self.intercepts };
-            let height = packed.columns.task_rows(context, rows.len());
+            let height = packed.columns.task_rows(context.threads(), rows.len());
             let tasks = rows.chunks(height).zip(out.chunks_mut(height));
             context.for_each(tasks, self.work(x), |(rows, out)| screen.classify(x, rows, out))?;
             rows.retain(|&row| out[row as usize] == IN_DOUBT);
@@ -217,8 +217,9 @@ impl Predictor {
             _ => None,
         };
         let plain_height = TASK_WORK.div_ceil(self.row_work(x));
-        let height = tiled
-            .map_or(plain_height, |(_, packed, _)| packed.columns.task_rows(context, rows.len()));
+        let height = tiled.map_or(plain_height, |(_, packed, _)| {
+            packed.columns.task_rows(context.threads(), rows.len())
+        });
         let tasks = rows.chunks(height).zip(out.chunks_mut(height * width));
         context.for_each(tasks, rows.len().saturating_mul(self.row_work(x)), |(rows, out)| {
             let mut sums = memory::zeroed(self.intercepts.len())?;

@@ -26,7 +26,11 @@ impl Screen<'_> {
         let prepared = prepared.all();
         if let [intercept] = *self.intercepts {
             let mut scores = vec![Estimate { value: intercept, error: 0.0 }; rows.len()];
-            self.packed.columns.add_products(&prepared, &self.packed.weights[0], &mut scores)?;
+            self.packed.columns.add_products(
+                &prepared,
+                (&self.packed.weights[0], &[]),
+                &mut scores,
+            )?;
             for (class, score) in classes.iter_mut().zip(scores) {
                 *class = is_positive(score).map_or(IN_DOUBT, |positive| u32::from(!positive));
             }

@@ -1,5 +1,6 @@
 //! Fits models: checks the input, and shares the class pairs among the threads.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::machine::{Machine, Seed, Trainer};
@@ -194,7 +195,10 @@ pub fn fit(
     sizes.sort_unstable();
     let variables = sizes.iter().rev().take(2).sum::<usize>()
         * if let Targets::Values(_) = data.targets { 2 } else { 1 };
-    let purpose = Purpose { balanced: !matches!(data.targets, Targets::Absent), variables };
+    let repeated = (runs.len() > 1 || options.folds.is_some())
+        && 16 * variables * variables <= settings.cache_bytes;
+    let purpose =
+        Purpose { balanced: !matches!(data.targets, Targets::Absent), variables, repeated };
     let mut gram = Gram::new(context, data.kernel, data.x, present, purpose)?;
     let budget =
         settings.cache_bytes - gram.share_squares(context, &starts, settings.cache_bytes / 2)?;
@@ -256,8 +260,9 @@ impl Job<'_> {
     ) -> Result<Vec<Machine>> {
         let Self { context, gram, options: Options { settings, .. }, .. } = self;
         let class = |class: usize| self.starts[class]..self.starts[class + 1];
-        let members: Vec<u32> =
+        let mut members: Vec<u32> =
             class(first).chain(class(second).filter(|_| second != first)).collect();
+        gram.arrange(&mut members);
         let rows = gather(gram.rows(), &members);
         let targets = match self.data.targets {
             Targets::Values(values) => gather(values, &rows),
@@ -267,7 +272,15 @@ impl Job<'_> {
                 .collect(),
         };
         let solver = Solver::new(gram, &members, settings, workspace)?;
-        let mut trainer = Trainer { context, gram, members: &members, targets, settings, solver };
+        let mut trainer = Trainer {
+            context,
+            gram,
+            members: &members,
+            targets,
+            settings,
+            solver,
+            last: (0.0, 1.0),
+        };
         let mut seed = self.seed((first, second), &rows);
         let fit = |&Run { formulation, weights }: &Run| {
             let weights: Vec<f64> =
@@ -275,9 +288,9 @@ impl Job<'_> {
             let mut machine = trainer.fit(formulation, &weights, &mut seed)?;
             if let Some(folds) = self.options.folds.filter(|_| first != second) {
                 machine.sigmoid = Some(trainer.calibrate(
-                    formulation,
-                    &weights,
+                    (formulation, &weights),
                     &gather(folds, &rows),
+                    &machine,
                     seed.as_ref(),
                 )?);
             }
@@ -294,21 +307,11 @@ impl Job<'_> {
         {
             return None;
         }
-        let mut seed = vec![0.0; rows.len()];
+        let mut by_row: HashMap<u32, f64> = HashMap::new();
         for (columns, line) in coefficients.parts(pair) {
-            for (&row, &coefficient) in
-                support[columns.clone()].iter().zip(&coefficients.line(line)[columns])
-            {
-                let key = |row: u32| (self.data.class_of(row), row);
-                let known = (row as usize) < self.data.x.rows();
-                if let Some(place) = known
-                    .then(|| rows.binary_search_by_key(&key(row), |&row| key(row)).ok())
-                    .flatten()
-                {
-                    seed[place] = coefficient;
-                }
-            }
+            by_row.extend(support[columns.clone()].iter().zip(&coefficients.line(line)[columns]));
         }
+        let seed = rows.iter().map(|row| by_row.get(row).copied().unwrap_or(0.0)).collect();
         let divided = matches!(self.runs[0].formulation, Formulation::NuClassifier { .. });
         Some((seed, if divided { f64::NAN } else { c }))
     }

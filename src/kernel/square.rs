@@ -1,0 +1,121 @@
+//! Square blocks: their symmetry, and the parts that the pairs of a class have in common.
+
+use std::ops::Range;
+
+use super::{Gram, Precision};
+use crate::Result;
+use crate::memory::Buffer;
+use crate::runtime::Context;
+use crate::simd::Real;
+
+/// Rows mirrored together, which makes each read a whole cache line or two.
+const MIRRORED_ROWS: usize = 16;
+
+/// The float64 block of a run of indices with itself.
+pub struct Square {
+    run: Range<u32>,
+    values: Buffer<f64>,
+}
+
+impl Square {
+    /// Copies the block to the top left of `out`.
+    fn copy_to<T: Real>(&self, out: &mut [T], stride: usize) {
+        for (out, row) in out.chunks_mut(stride).zip(self.values.chunks(self.run.len())) {
+            out.iter_mut().zip(row).for_each(|(out, &value)| *out = T::from_f64(value));
+        }
+    }
+}
+
+impl Gram<'_> {
+    /// Computes the square of each run of indices once, for all the problems that join two runs.
+    /// It does so only where those are single blocks of costly entries, and `budget` allows.
+    /// Returns the bytes taken.
+    pub fn share_squares(
+        &mut self,
+        context: &Context,
+        starts: &[u32],
+        budget: usize,
+    ) -> Result<usize> {
+        let runs = || starts.windows(2).map(|span| span[0]..span[1]).filter(|run| !run.is_empty());
+        let bytes = runs().map(|run| run.len().pow(2) * size_of::<f64>()).sum();
+        let costly = self.fastest() == Precision::Double && self.is_costly();
+        if !costly
+            || runs().count() < 3
+            || bytes > budget
+            || !runs().all(|run| self.suits_one_block(run.len()))
+        {
+            return Ok(0);
+        }
+        self.shared = context.map(runs(), usize::MAX, |run| {
+            let (members, mut values) =
+                (Vec::from_iter(run.clone()), Buffer::zeroed(run.len().pow(2))?);
+            self.block(context, Precision::Double, (&members, &members), &mut values, run.len())?;
+            Ok(Square { run, values })
+        })?;
+        Ok(bytes)
+    }
+
+    /// [`Self::block`] with `members` for both rows and columns.
+    pub(super) fn square<T: Real>(
+        &self,
+        context: &Context,
+        precision: Precision,
+        members: &[u32],
+        (out, stride): (&mut [T], usize),
+    ) -> Result<()> {
+        let holding = |index: Option<&u32>| {
+            self.shared.iter().find(|square| index.is_some_and(|i| square.run.contains(i)))
+        };
+        let joined = |(upper, lower): &(&Square, &Square)| {
+            precision == Precision::Double
+                && upper.run.clone().chain(lower.run.clone()).eq(members.iter().copied())
+        };
+        let Some((upper, lower)) =
+            holding(members.first()).zip(holding(members.last())).filter(joined)
+        else {
+            return self.block(context, precision, (members, members), out, stride);
+        };
+        let (split, out) = (upper.run.len(), &mut out[..members.len() * stride]);
+        upper.copy_to(out, stride);
+        lower.copy_to(&mut out[split * stride + split..], stride);
+        self.block(
+            context,
+            precision,
+            (&members[split..], &members[..split]),
+            &mut out[split * stride..],
+            stride,
+        )?;
+        mirror(context, out, stride, 0..split)
+    }
+}
+
+/// `out` holds a symmetric matrix from row `band.start` on, and the band's columns are filled
+/// below the band. This fills the band's rows to the right of it.
+pub fn mirror<T: Real>(
+    context: &Context,
+    out: &mut [T],
+    stride: usize,
+    band: Range<usize>,
+) -> Result<()> {
+    let (top, below) = out.split_at_mut(band.len() * stride);
+    let work = 32 * band.len() * (below.len() / stride);
+    context.for_each(top.chunks_mut(MIRRORED_ROWS * stride).enumerate(), work, |(part, rows)| {
+        let (first, height) = (band.start + part * MIRRORED_ROWS, rows.len() / stride);
+        // A small tile in between keeps both the reads and the writes contiguous.
+        let mut tile = [[T::default(); MIRRORED_ROWS]; MIRRORED_ROWS];
+        for (column, sources) in
+            (band.end..).step_by(MIRRORED_ROWS).zip(below.chunks(MIRRORED_ROWS * stride))
+        {
+            for (index, source) in sources.chunks(stride).enumerate() {
+                tile.iter_mut()
+                    .zip(&source[first..first + height])
+                    .for_each(|(line, &value)| line[index] = value);
+            }
+            let width = sources.len() / stride;
+            rows.chunks_mut(stride).zip(&tile).for_each(|(row, line)| {
+                row[column..column + width].copy_from_slice(&line[..width])
+            });
+        }
+        Ok(())
+    })
+}
