@@ -33,8 +33,11 @@ pub fn simplex(context: &Context, point: &[f64], total: f64, out: &mut [f64]) ->
     })?;
     // λ lies within `total` below the largest entry, so nothing lower matters, and nothing cancels.
     let largest = slices::maximum(&peaks);
-    context.for_each(point.chunks(TASK_ENTRIES).zip(out.chunks_mut(TASK_ENTRIES)), work, |(part, out)| {
-        vectorized!(_ => out.iter_mut().zip(part).for_each(|(out, v)| *out = clip(v - largest, -total, 0.0)));
+    let parts = point.chunks(TASK_ENTRIES).zip(out.chunks_mut(TASK_ENTRIES));
+    context.for_each(parts, work, |(part, out)| {
+        vectorized!(_ => for (out, v) in out.iter_mut().zip(part) {
+            *out = clip(v - largest, -total, 0.0);
+        });
         Ok(())
     })?;
     let (lower, upper) = (Values::Constant(0.0), Values::Constant(f64::INFINITY));

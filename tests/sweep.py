@@ -21,7 +21,7 @@ REFUSALS = ("dual is unbounded", "nu is infeasible", "same class")
 def draw(seed):
     """An unfitted estimator, and X, y and the weights for it."""
     rng = np.random.default_rng(seed)
-    rows, width = int(np.exp(rng.uniform(np.log(6), np.log(600)))), int(rng.integers(1, 13))
+    rows, width = int(np.exp(rng.uniform(np.log(6), np.log(800)))), int(rng.integers(1, 13))
     X = rng.normal(size=(rows, width))
     signal = (
         X[:, 0]

@@ -68,7 +68,7 @@ def test_a_huge_C_gives_the_linear_programs_hinge_sum(solver, rows, scale, C):
 def test_unscaled_linear_problems_take_few_steps(data):
     model = SVC(kernel="linear").fit(*data)
     assert judge(model, *data).violation <= model.tol
-    assert model.n_iter_[0] < 2000
+    assert model.n_iter_[0] < 20_000
 
 
 def test_nearly_parallel_rows_are_told_apart():

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1.0}, {"kernel": "rbf"}]
 LOSSES = ["hinge", "squared_hinge"]
 # One size is solved as a single block, and the other in rounds.
-SIZES = [60, 300]
+SIZES = [60, 360]
 
 
 def classes_for(C, rows):
@@ -52,7 +52,7 @@ def test_linear_svc_solves_the_primal(solver, loss, C, rows):
     assert_allclose(model.coef_[0], w, atol=1e-4)
 
 
-@pytest.mark.parametrize("rows", [50, 220])
+@pytest.mark.parametrize("rows", [50, 330])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("name", ["linear", "rbf"])
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_scores_match_scikit_learns(estimator, name):
     X, y = task(estimator.__name__)
     # About the origin, a linear one-class machine has nothing to find.
     X = X + (estimator is OneClassSVM)
-    options = {"kernel": name, "tol": 1e-8} | ({"nu": 0.9} if estimator is NuSVC else {})
+    options = {"kernel": name, "tol": 1e-8} | ({"nu": 0.893} if estimator is NuSVC else {})
     ours, theirs = (
         estimator(**options).fit(X, y),
         getattr(sklearn.svm, estimator.__name__)(**options).fit(X, y),

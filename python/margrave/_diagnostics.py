@@ -201,9 +201,8 @@ class _Pair:
         machine, C, nu, squared = (spec[key] for key in ("name", "C", "nu", "squared"))
         present, alpha = self.weights > 0, np.abs(self.beta)
         if machine == "NuSVC":
-            half = min(
-                nu * self.weights.sum() / 2, *np.bincount(self.sign > 0, self.weights, 2).tolist()
-            )
+            masses = np.bincount(self.sign > 0, self.weights, 2)
+            half = float(np.minimum(nu * masses.sum() / 2, masses.min()))
             C = alpha.sum() / (2 * half) if alpha.any() else 1.0
         price = np.where(present, C, 0.0) * self.weights
         if (alpha > price * (1 + 1e-9))[~present if squared else slice(None)].any():
@@ -238,11 +237,11 @@ class _Pair:
             duality_gap=primal + dual,
             kkt_violation=max(float(gap), 0.0) / (C if machine == "NuSVC" else 1.0),
             margin=squared_norm**-0.5 if squared_norm > 0 else np.inf,
-            radius_margin=radius * squared_norm / max(np.count_nonzero(present), 1),
+            radius_margin=radius * squared_norm / max(int(present.sum()), 1),
             slack=slack,
             roles=roles_of(
                 self.sign * self.scores,
-                max(model.tol, 1e-9) * (max(C, 1.0) if machine == "NuSVC" else 1.0),
+                max(model.tol, 1e-9) * (float(np.maximum(C, 1.0)) if machine == "NuSVC" else 1.0),
             ),
         )
 

@@ -44,7 +44,7 @@ impl Layout {
     /// The layout for the given rows of `x`.
     pub fn choose(x: &Matrix, rows: &[u32], shift: bool) -> Result<Self> {
         let columns = x.columns();
-        let step = (rows.len() / SAMPLE_ROWS).max(4);
+        let step = (rows.len() / SAMPLE_ROWS).max(8);
         let sample: Vec<Line> = rows.iter().step_by(step).map(|&i| x.line(i as usize)).collect();
         let (shifted_features, shifts) =
             if shift { choose_shifts(&sample, columns)? } else { Default::default() };

@@ -11,8 +11,8 @@ use crate::{Error, Result, memory};
 const MOST_ROWS: usize = 1 << 30;
 /// A fit keeps a few bytes for each feature, used or not.
 pub const MOST_FEATURES: usize = (1 << 31) - 1;
-/// Rows in one task of a pass over the matrix.
-const TASK_ROWS: usize = 256;
+/// Entries, zeros included, in one task of a pass over the matrix.
+const TASK_ENTRIES: usize = 1 << 16;
 
 /// Rows of features. Borrows the caller's arrays and never changes them.
 #[derive(Debug, Clone)]
@@ -176,7 +176,8 @@ impl<'a> Matrix<'a> {
         context: &Context,
         task: impl Fn(std::ops::Range<usize>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let ranges = (0..self.rows).step_by(TASK_ROWS).map(|at| at..self.rows.min(at + TASK_ROWS));
+        let height = (TASK_ENTRIES / (self.columns + 16)).max(self.rows / 64).max(1);
+        let ranges = (0..self.rows).step_by(height).map(|at| at..self.rows.min(at + height));
         context.map(ranges, 4 * self.values.len(), task)
     }
 

@@ -9,7 +9,8 @@ use crate::simd::vectorized;
 
 /// The variance of all entries of `x`, each row counted by its weight.
 ///
-/// It is infinite where it overflows. Dense and sparse forms of a matrix give the same bits. Rows of weight zero or less are absent.
+/// It is infinite where it overflows. Dense and sparse forms of a matrix give the same bits. Rows
+/// of weight zero or less are absent.
 pub fn weighted_variance(context: &Context, x: &Matrix, weights: &[f64]) -> Result<f64> {
     require!(weights.len() == x.rows(), "{} weights for {} rows", weights.len(), x.rows());
     let columns = x.columns() as f64;

@@ -50,7 +50,7 @@ impl Cells {
         count: usize,
         slots: usize,
     ) -> Result<Option<Self>> {
-        if count < LEAST_ROWS || slots > MOST_SLOTS || 0.0 > 0.0 {
+        if count < LEAST_ROWS || slots > MOST_SLOTS {
             return Ok(None);
         }
         let point = |row: u32| {

@@ -2,9 +2,10 @@
 
 use super::cells::Cells;
 use super::columns::COSTLY;
+use super::rounding::weighted_sum;
 use super::square::Square;
-use super::{Columns, Estimate, Features, Kernel, Precision, exact_sum, precomputed};
-use crate::data::{Layout, Matrix, RowStore};
+use super::{Columns, Estimate, Features, Kernel, Precision, precomputed};
+use crate::data::{Layout, Matrix, RowStore, gather};
 use crate::error::require;
 use crate::runtime::Context;
 use crate::simd::Real;
@@ -15,11 +16,13 @@ use crate::{Error, Result, memory};
 const STARTING_ERROR: f64 = 0.02;
 /// The cost of one exact kernel term, in multiply-adds of the tile.
 const EXACT_COST: usize = 64;
+/// The cost of picking a precomputed entry from its row, which misses the CPU's caches.
+const GATHER_COST: usize = 120;
 /// Multiply-adds in one task of exact rows.
 const EXACT_TASK_WORK: usize = 1 << 22;
 
 /// Up to this many variables, one float64 block is faster than rounds of smaller ones.
-const WHOLE_VARIABLES: usize = 192;
+const WHOLE_VARIABLES: usize = 320;
 /// The same where features outnumber rows, which makes most rows support vectors.
 const WIDE_WHOLE_VARIABLES: usize = 1024;
 
@@ -111,6 +114,8 @@ impl<'a> Gram<'a> {
     pub fn arrange(&self, members: &mut [u32]) {
         if let Some(cells) = &self.cells {
             members.sort_by_key(|&index| cells.of_row[index as usize]);
+        } else if self.prepared.is_none() {
+            members.sort_by_key(|&index| self.rows[index as usize]);
         }
     }
 
@@ -126,7 +131,7 @@ impl<'a> Gram<'a> {
 
     /// The cost of one entry, in multiply-adds.
     pub fn entry_cost(&self) -> usize {
-        self.prepared.as_ref().map_or(1, |(layout, _)| Columns::<f32>::entry_cost(layout))
+        self.prepared.as_ref().map_or(GATHER_COST, |(layout, _)| Columns::<f32>::entry_cost(layout))
     }
 
     /// Whether an entry is cheaper to keep than to compute again.
@@ -136,9 +141,10 @@ impl<'a> Gram<'a> {
 
     /// The diagonal of K.
     pub fn diagonal(&self) -> Vec<f64> {
-        let entry = |index| {
-            self.features()
-                .map_or_else(|| self.exact(index, index), |rows| rows.squared_norm(index))
+        let entry = |index: u32| {
+            let mut entry = [0.0];
+            self.exact_row(index, &[self.rows[index as usize]], &mut entry);
+            self.features().map_or(entry[0], |rows| rows.squared_norm(index))
         };
         (0..self.rows.len() as u32).map(entry).collect()
     }
@@ -165,13 +171,13 @@ impl<'a> Gram<'a> {
         stride: usize,
     ) -> Result<()> {
         let Some((layout, store)) = self.tiled(precision) else {
-            let work = rows.len() * self.exact_work(columns);
+            let (work, columns) =
+                (rows.len() * self.exact_work(columns), gather(&self.rows, columns));
             return context.for_each(
                 rows.iter().zip(out.chunks_mut(stride)),
                 work,
                 |(&row, out)| {
-                    let entries = out.iter_mut().zip(columns);
-                    entries.for_each(|(out, &column)| *out = T::from_f64(self.exact(row, column)));
+                    self.exact_row(row, &columns, out);
                     Ok(())
                 },
             );
@@ -209,7 +215,7 @@ impl<'a> Gram<'a> {
             (_, None, Precision::Single) => {
                 precomputed::product(context, (self.x, &self.rows), span, weights, &mut out)?;
             }
-            (_, None, _) => self.exact_product(context, span, weights, &mut out)?,
+            (_, None, _) => self.exact_product(context, precision, span, weights, &mut out)?,
         }
         Ok(out)
     }
@@ -238,7 +244,8 @@ impl<'a> Gram<'a> {
             let passed_over = Cells::negligible(precision)
                 * weights.iter().map(|weight| weight.abs()).sum::<f64>();
             let weights = packed.weigh(weights)?;
-            // What a task passes over depends on its rows, which then must not depend on the threads.
+            // What a task passes over depends on its rows, which then must not depend on the
+            // threads.
             let height =
                 packed.task_rows(if cells.is_some() { 1 } else { context.threads() }, rows.len());
             let tasks = rows.chunks(height).zip(out.chunks_mut(height));
@@ -261,6 +268,7 @@ impl<'a> Gram<'a> {
     fn exact_product(
         &self,
         context: &Context,
+        precision: Precision,
         (rows, columns): (&[u32], &[u32]),
         weights: &[f64],
         out: &mut [Estimate],
@@ -268,10 +276,12 @@ impl<'a> Gram<'a> {
         let row_work = self.exact_work(columns);
         let height = EXACT_TASK_WORK.div_ceil(row_work);
         let tasks = rows.chunks(height).zip(out.chunks_mut(height));
+        let columns = gather(&self.rows, columns);
         context.for_each(tasks, rows.len().saturating_mul(row_work), |(rows, out)| {
+            let mut values = memory::zeroed(columns.len())?;
             for (&row, out) in rows.iter().zip(out) {
-                let terms = columns.iter().zip(weights);
-                *out = exact_sum(terms.map(|(&column, weight)| weight * self.exact(row, column)));
+                self.exact_row(row, &columns, &mut values);
+                *out = weighted_sum(precision, &values, weights);
             }
             Ok(())
         })
@@ -281,12 +291,14 @@ impl<'a> Gram<'a> {
         EXACT_COST * columns.len() * if self.prepared.is_some() { self.x.row_cost() } else { 1 }
     }
 
-    #[inline]
-    fn exact(&self, row: u32, column: u32) -> f64 {
-        let (row, column) = (self.rows[row as usize] as usize, self.rows[column as usize] as usize);
+    /// One row's values by their definition. `columns` are rows of the data, not indices.
+    fn exact_row<T: Real>(&self, row: u32, columns: &[u32], out: &mut [T]) {
+        let line = self.x.line(self.rows[row as usize] as usize);
+        let places = out.iter_mut().zip(columns.iter().map(|&column| column as usize));
         match self.prepared {
-            Some(_) => self.kernel.exact(self.x.line(row), self.x.line(column)),
-            None => self.x.line(row).values()[column],
+            Some(_) => places
+                .for_each(|(out, j)| *out = T::from_f64(self.kernel.exact(line, self.x.line(j)))),
+            None => places.for_each(|(out, j)| *out = T::from_f64(line.values()[j])),
         }
     }
 }

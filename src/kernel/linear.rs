@@ -66,7 +66,8 @@ impl<'a> Features<'a> {
         })
     }
 
-    /// Σⱼ |weightsⱼ|·‖xⱼ‖ at most, over the caller's own rows, along which a rounded weight moves w.
+    /// Σⱼ |weightsⱼ|·‖xⱼ‖ at most, over the caller's own rows, along which a rounded weight moves
+    /// w.
     fn mass(&self, rows: &[u32], weights: &[f64]) -> f64 {
         let shift = self.shift_norm();
         rows.iter()

@@ -20,5 +20,5 @@ pub use function::Kernel;
 pub use gram::{Gram, Purpose};
 pub(crate) use linear::Features;
 pub use matrix::kernel_matrix;
+pub(crate) use rounding::Weights;
 pub use rounding::{Estimate, Precision};
-pub(crate) use rounding::{Weights, exact_sum};

@@ -11,7 +11,7 @@ const SAMPLE_ROWS: usize = 128;
 /// A larger difference between K and Kᵀ, relative to the largest entry, is no rounding error.
 const ASYMMETRY: f64 = 1e-4;
 /// Rows in one task of a product.
-const TASK_ROWS: usize = 1024;
+const TASK_ROWS: usize = 2048;
 
 /// Checks the matrix, and returns the fastest precision that suits it.
 pub fn check(kernel: &Matrix, rows: &[u32]) -> Result<Precision> {

@@ -18,8 +18,8 @@ use super::Kernel;
 use crate::Result;
 use crate::data::Size;
 use crate::memory::Buffer;
-use crate::simd::slices::ExactSum;
-use crate::simd::{MOST_LANES, Real};
+use crate::simd::slices::{ExactSum, STRANDS, dot, sum_pairs};
+use crate::simd::{MOST_LANES, Real, vectorized};
 
 /// Roundings in an exponential or a power, a weight's conversion and a sum across lanes.
 const FIXED_ROUNDINGS: f64 = 12.0;
@@ -92,15 +92,17 @@ impl AddAssign for Estimate {
     }
 }
 
-/// A compensated sum. Its error is a multiple of float64's floor: what one rounding of each term
-/// can move it.
-pub fn exact_sum(terms: impl Iterator<Item = f64>) -> Estimate {
-    let (mut sum, mut mass) = (ExactSum::default(), 0.0);
-    for term in terms {
-        sum.add(term);
-        mass += term.abs();
-    }
-    Estimate { value: sum.value(), error: FLOORS * f64::ROUNDOFF * mass }
+/// Σ valuesᵢ·weightsᵢ. At [`Precision::Exact`] the sum is compensated, and its error is a multiple
+/// of float64's floor: what one rounding of each term can move it.
+pub fn weighted_sum(precision: Precision, values: &[f64], weights: &[f64]) -> Estimate {
+    let mass = vectorized!(_ => sum_pairs(values, weights, |value, weight| (value * weight).abs()));
+    let (value, roundings) = match precision {
+        Precision::Exact => {
+            (ExactSum::of(values.iter().zip(weights).map(|(value, weight)| value * weight)), 0)
+        }
+        _ => (vectorized!(_ => dot(values, weights)), values.len() / STRANDS + 2 * STRANDS),
+    };
+    Estimate { value, error: (FLOORS + roundings as f64) * f64::ROUNDOFF * mass }
 }
 
 /// A row's part in the error of a kernel value, in roundings.

@@ -19,7 +19,9 @@ pub enum TargetsSpec<'py> {
 }
 
 #[pyfunction]
-#[pyo3(signature = (x, kernel, targets, runs, solver, *, n_jobs, start = None, folds = None, watch = None))]
+#[pyo3(signature = (
+    x, kernel, targets, runs, solver, *, n_jobs, start = None, folds = None, watch = None
+))]
 #[allow(clippy::too_many_arguments, reason = "they are a Python signature")]
 pub fn fit<'py>(
     py: Python<'py>,

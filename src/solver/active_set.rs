@@ -9,7 +9,6 @@
 use super::block::{Block, Ending};
 use super::cholesky::Cholesky;
 use super::meter::Meter;
-use super::projection::clip;
 use crate::Result;
 use crate::simd::slices::add_scaled;
 use crate::simd::{Real, vectorized};
@@ -40,21 +39,17 @@ pub fn solve<T: Real>(block: &mut Block<T>, tolerance: f64, meter: &mut Meter) -
         }
         let moves = face.newton_direction(block);
         block.multiply(meter.context, &moves, &mut pull)?;
-        let Some(Stride { length, blocker, decrease }) = line_search(block, &moves, &pull) else {
+        let Some((slope, curvature, best)) = line_search(block, &moves, &pull) else {
             return Ok(Ending::Ray);
         };
+        let (length, blocker) = if best > 0.0 { block.advance(&moves, best) } else { (0.0, None) };
         if length > 0.0 {
-            for &(i, direction) in &moves {
-                block.beta[i] =
-                    clip(block.beta[i] + length * direction, block.lower[i], block.upper[i]);
-            }
             vectorized!(_ => add_scaled(&mut block.scores, -length, &pull));
-            meter.step(decrease);
+            meter.step(length * (slope - 0.5 * length * curvature));
         }
         let outsider = flat_member.take().inspect(|_| face.pop());
         idle += 1;
-        if let Some((index, bound)) = blocker {
-            block.beta[index] = bound;
+        if let Some(index) = blocker {
             face.release(block, index, outsider, meter)?;
             idle = if length > 0.0 { 0 } else { idle };
         } else {
@@ -75,46 +70,28 @@ pub fn solve<T: Real>(block: &mut Block<T>, tolerance: f64, meter: &mut Meter) -
     Ok(Ending::Tired)
 }
 
-#[derive(Default)]
-struct Stride {
-    length: f64,
-    /// The variable that meets a bound, and that bound.
-    blocker: Option<(usize, f64)>,
-    decrease: f64,
-}
-
-/// The best step along d within the box, given H·d; none if there is no end to the descent.
-fn line_search<T: Real>(block: &Block<T>, moves: &[(usize, f64)], pull: &[f64]) -> Option<Stride> {
-    let (mut slope, mut curvature, mut noise, mut size) = (0.0, 0.0, 0.0, 0.0);
-    let (mut room, mut blocker, mut open) = (f64::INFINITY, None, false);
+/// The slope and the curvature along d, given H·d, and the best step if the box allowed it.
+/// None if there is no end to the descent.
+fn line_search<T: Real>(
+    block: &Block<T>,
+    moves: &[(usize, f64)],
+    pull: &[f64],
+) -> Option<(f64, f64, f64)> {
+    let (mut slope, mut curvature, mut noise, mut size, mut open) = (0.0, 0.0, 0.0, 0.0, false);
     for &(i, direction) in moves.iter().filter(|(_, direction)| *direction != 0.0) {
         slope += direction * block.scores[i];
         curvature += direction * pull[i];
         noise += FLAT_ROUNDINGS * T::ROUNDOFF * direction * direction * block.entry(i, i).abs();
         size += direction.abs();
-        let bound = if direction > 0.0 { block.upper[i] } else { block.lower[i] };
-        open |= bound.is_infinite();
-        if (bound - block.beta[i]) / direction < room {
-            (room, blocker) = ((bound - block.beta[i]) / direction, Some((i, bound)));
-        }
+        open |= block.bound_toward(i, direction).is_infinite();
     }
     if slope <= 0.0 || !(slope + curvature + noise).is_finite() {
-        return Some(Stride::default());
+        return Some((0.0, 0.0, 0.0));
     }
     let best = if curvature < -noise { f64::INFINITY } else { slope / curvature.max(noise) };
-    if best < room && (curvature > noise || !open || slope < RAY_SLOPE * size) {
-        return Some(Stride {
-            length: best,
-            blocker: None,
-            decrease: best * (slope - 0.5 * best * curvature),
-        });
-    }
-    let blocked = room <= best && room.is_finite();
-    blocked.then_some(Stride {
-        length: room,
-        blocker,
-        decrease: room * (slope - 0.5 * room * curvature),
-    })
+    let flat = open && curvature <= noise && (slope >= RAY_SLOPE * size || best.is_infinite());
+    let endless = flat && block.room_along(moves).0 >= best;
+    (!endless).then_some((slope, curvature, best))
 }
 
 struct Face {

@@ -5,13 +5,14 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::meter::Meter;
+use super::projection::clip;
 use super::{Method, active_set, projected_gradient, smo};
 use crate::Result;
 use crate::runtime::Context;
 use crate::simd::{Real, Vector, constant, load_padded, vectorized};
 
 /// How many times the active-set method's cost a solver that the user named may spend first.
-const CHOSEN_PATIENCE: f64 = 30.0;
+const CHOSEN_PATIENCE: f64 = 20.0;
 /// Columns in one task of a product.
 const TASK_COLUMNS: usize = 512;
 /// The gap to which a block is polished, relative to the size of its scores' terms.
@@ -113,6 +114,38 @@ impl<'a, T: Real> Block<'a, T> {
             bottom = bottom.min(falls.select(score, far));
         }
         top.reduce_max() - bottom.reduce_min()
+    }
+
+    /// The longest step along d that stays in the box, and the place in `moves` of what limits it.
+    pub fn room_along(&self, moves: &[(usize, f64)]) -> (f64, Option<usize>) {
+        let (mut room, mut limit) = (f64::INFINITY, None);
+        for (place, &(i, direction)) in moves.iter().enumerate() {
+            let distance = (self.bound_toward(i, direction) - self.beta[i]).abs();
+            if distance < room * direction.abs() {
+                (room, limit) = (distance / direction.abs(), Some(place));
+            }
+        }
+        (room, limit)
+    }
+
+    #[inline(always)]
+    pub fn bound_toward(&self, index: usize, direction: f64) -> f64 {
+        [self.lower[index], self.upper[index]][usize::from(direction > 0.0)]
+    }
+
+    /// Moves β along d by `length`, or as far as the box allows. Returns the length taken, and the
+    /// variable that met its bound. The caller owes the scores the change.
+    pub fn advance(&mut self, moves: &[(usize, f64)], length: f64) -> (f64, Option<usize>) {
+        let (room, limit) = self.room_along(moves);
+        let (taken, limit) =
+            (length.min(room), limit.filter(|_| room <= length).map(|place| moves[place]));
+        for &(i, direction) in moves {
+            self.beta[i] = clip(self.beta[i] + taken * direction, self.lower[i], self.upper[i]);
+        }
+        if let Some((i, direction)) = limit {
+            self.beta[i] = self.bound_toward(i, direction);
+        }
+        (taken, limit.map(|(i, _)| i))
     }
 
     /// out = H·d, for d given by its nonzeros.

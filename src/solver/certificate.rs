@@ -1,7 +1,8 @@
 //! The proof, in float64, of how near a point is to optimal.
 //!
 //! Every score carries a bound on its error. Only rows whose bound lets them reach their group's
-//! extremes can affect the gap, so only those, and the free rows that fix the level, are recomputed.
+//! extremes can affect the gap, so only those, and the free rows that fix the level, are
+//! recomputed.
 
 use super::iterate::{Extremes, Iterate};
 use crate::data::gather;

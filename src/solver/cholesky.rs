@@ -34,7 +34,8 @@ impl Cholesky {
             let length = (column[0] * column[0] + spill[0] * spill[0]).sqrt();
             let (cosine, sine) = (column[0] / length, spill[0] / length);
             for (entry, other) in column.iter_mut().zip(spill) {
-                (*entry, *other) = (cosine * *entry + sine * *other, cosine * *other - sine * *entry);
+                let (a, b) = (*entry, *other);
+                (*entry, *other) = (cosine * a + sine * b, cosine * b - sine * a);
             }
         });
     }

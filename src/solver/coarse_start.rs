@@ -99,7 +99,8 @@ fn find_at_odds(
     Ok(Some(Start { band: Some(leads.band(&beta)), beta }))
 }
 
-/// The problem on fewer rows, whose boxes grow to give each group its old room. None if a group vanishes.
+/// The problem on fewer rows, whose boxes grow to give each group its old room. None if a group
+/// vanishes.
 fn thin(problem: &Problem, rows: &[u32]) -> Option<Problem> {
     let mut variables: Vec<Variable> =
         rows.iter().flat_map(|&row| &problem.variables[problem.of_row(row)]).copied().collect();

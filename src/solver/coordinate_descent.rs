@@ -55,11 +55,13 @@ pub fn improve(
                 if meter.limit().is_some() {
                     break;
                 }
-                let (variable, row, old) = (&problem.variables[v as usize], problem.row(v as usize), beta[v as usize]);
+                let (variable, old) = (&problem.variables[v as usize], beta[v as usize]);
+                let row = problem.row(v as usize);
                 let (line, group) = (features.line(members[row]), usize::from(variable.group));
                 let level = levels[group] + penalty * excess[group];
                 let score = variable.linear - variable.ridge * old - line.dot(&w) - level;
-                let new = clip(old + score / (norms[row] + variable.ridge + penalty), variable.lower, variable.upper);
+                let curvature = norms[row] + variable.ridge + penalty;
+                let new = clip(old + score / curvature, variable.lower, variable.upper);
                 if new != old {
                     meter.step(0.0);
                     line.add_to(&mut w, new - old);
@@ -71,10 +73,7 @@ pub fn improve(
                     kept.push(v);
                 }
             });
-            levels
-                .iter_mut()
-                .zip(excess)
-                .for_each(|(level, excess)| *level += 1.0 * penalty * excess);
+            levels.iter_mut().zip(excess).for_each(|(level, excess)| *level += penalty * excess);
         }
         last_gap = Extremes::gap(&extremes);
         meter.context.report(|progress| progress.violation = last_gap);

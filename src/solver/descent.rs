@@ -14,10 +14,14 @@ use crate::memory::Buffer;
 use crate::simd::slices::ExactSum;
 use crate::simd::{MOST_LANES, Real};
 
-/// A block is solved to this share of the gap. Solving further is wasted on the next violators.
-const BLOCK_SHARE: f64 = 0.1;
+/// The second polishing starts from fresh scores, and so removes the first one's rounding.
+const POLISHINGS: usize = 2;
+/// A look for settled rows is worth its pass once the updates have taken so many columns.
+const SHRINK_COLUMNS: usize = 128;
 /// Error bounds of the tile overstate the real errors by about this factor.
 const PESSIMISM: f64 = 1000.0;
+/// The same for the bounds that count only float64's floor.
+const FLOOR_PESSIMISM: f64 = 32.0;
 /// A gap that grows by this factor in an open box has no end.
 const RUNAWAY: f64 = 1e15;
 
@@ -68,7 +72,7 @@ impl Descent<'_, '_, '_> {
         let patience = if self.whole { 3 } else { 50 + 8 * count / pace.next(count).1 };
         let mut marks = vec![false; count];
         let (mut best_gap, mut fruitless, mut changed) = (f64::INFINITY, 0, usize::MAX);
-        let mut polished = !(self.whole && self.settings.polish);
+        let mut polishings = if self.whole && self.settings.polish { POLISHINGS } else { 0 };
         loop {
             self.meter.look_up()?;
             self.round += 1;
@@ -88,7 +92,7 @@ impl Descent<'_, '_, '_> {
             context.report(|progress| progress.violation = gap);
             fruitless = if gap < 0.99 * best_gap { 0 } else { fruitless + 1 };
             best_gap = best_gap.min(gap);
-            if gap <= target && polished {
+            if gap <= target && polishings == 0 {
                 return Ok(Pause::Reached);
             }
             if let Some(pause) = self.obstacle(&survey, fruitless > patience) {
@@ -98,26 +102,30 @@ impl Descent<'_, '_, '_> {
                 self.block = indices(count);
             } else {
                 survey.renew(&self.iterate, &mut self.block, &mut marks, size);
-                // A pass over the rows is worth making once the updates have cost far more.
-                if self.settings.shrinking && changed >= 128 && !self.cache.is_paying() {
+                if self.settings.shrinking && changed >= SHRINK_COLUMNS && !self.cache.is_paying() {
                     self.rota.shrink(&self.iterate, &survey.extremes);
                     changed = 0;
                 }
             }
             let tolerance = match self.whole {
                 true => target.max(f64::EPSILON * gap),
-                false => (0.5 * target).max(BLOCK_SHARE * gap),
+                false => (0.5 * target).max(pace.share() * gap),
             };
             let steps = self.meter.steps;
-            match self.improve_block::<T>(&survey.extremes, tolerance, !polished)? {
+            match self.improve_block::<T>(&survey.extremes, tolerance, polishings > 0)? {
                 None => return Ok(Pause::Ray),
                 Some(0) if gap > target && self.meter.limit().is_none() => return Ok(Pause::Stuck),
                 Some(moved) => {
-                    pace.record(self.block.len(), moved, self.meter.steps - steps);
+                    pace.record(
+                        self.block.len(),
+                        moved,
+                        self.meter.steps - steps,
+                        self.meter.needed_newton,
+                    );
                     changed = changed.saturating_add(moved + 16);
                 }
             }
-            polished = true;
+            polishings = polishings.saturating_sub(1);
         }
     }
 
@@ -125,7 +133,7 @@ impl Descent<'_, '_, '_> {
         let gap = survey.gap();
         let first_gap = *self.first_gap.get_or_insert(gap);
         let tight = self.precision == Precision::Exact || self.cache.gram().features().is_some();
-        let noise = survey.error / if tight { 32.0 } else { PESSIMISM };
+        let noise = survey.error / if tight { FLOOR_PESSIMISM } else { PESSIMISM };
         if gap > RUNAWAY * first_gap.max(1.0) && self.iterate.problem.has_open_box() {
             Some(Pause::Ray)
         } else if let Some(status) = self.meter.limit() {

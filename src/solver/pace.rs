@@ -1,12 +1,17 @@
 //! How large each round's block is. Counted work decides, never the clock, so that results repeat.
 
-use super::Settings;
+use super::{Method, Settings};
 use crate::kernel::Gram;
 
 /// The memory for one entry of a block at most: its float64 value, and its share of a factor.
 pub const BLOCK_ENTRY_BYTES: usize = 12;
 /// The usual limit on a block, which then stays near L2.
 const USUAL_BLOCK: usize = 1024;
+/// The same for gradient methods, each step of which reads the whole block.
+const GRADIENT_BLOCK: usize = 384;
+/// A block is solved to this share of the gap. Solving further is wasted on the next violators.
+const SMO_SHARE: f64 = 0.1;
+const GRADIENT_SHARE: f64 = 0.3;
 /// The limit where a costly kernel has the cache's budget. It fits the fixed memory allowance.
 const MODEST_BLOCK: usize = 1536;
 const LARGEST_BLOCK: usize = 4096;
@@ -23,6 +28,7 @@ pub struct Pace {
     fixed: Option<usize>,
     largest: usize,
     entry_cost: f64,
+    by_gradient: bool,
     moved: usize,
     hard: bool,
 }
@@ -33,7 +39,15 @@ impl Pace {
             settings.block_size.map(|size| size.max(4)),
             Self::largest_block(gram, variables, settings),
         );
-        Self { fixed, largest, entry_cost: gram.entry_cost().max(16) as f64, moved: 0, hard: false }
+        let by_gradient = !matches!(settings.method, Method::Auto | Method::Smo);
+        Self {
+            fixed,
+            largest,
+            entry_cost: gram.entry_cost().max(16) as f64,
+            by_gradient,
+            moved: 0,
+            hard: false,
+        }
     }
 
     pub fn largest_block(gram: &Gram, variables: usize, settings: &Settings) -> usize {
@@ -48,17 +62,31 @@ impl Pace {
         if let Some(size) = self.fixed {
             return (size, size / 2);
         }
-        let usual = USUAL_BLOCK * if self.hard { 2 } else { 1 };
-        let size = (active_rows / ROWS_PER_VARIABLE).max(usual).min(self.largest);
+        let size = match (self.hard, self.by_gradient) {
+            (false, true) => GRADIENT_BLOCK,
+            (false, false) => USUAL_BLOCK.max(active_rows / ROWS_PER_VARIABLE),
+            (true, _) => (2 * USUAL_BLOCK).max(active_rows / ROWS_PER_VARIABLE),
+        };
+        let size = size.min(self.largest);
         // So many violators make a block that costs about as much as a round's other overheads.
         let balanced = (active_rows as f64 * ROW_OVERHEAD / self.entry_cost).sqrt() as usize;
         let most = if self.hard { size / 8 } else { size / 2 };
-        (size, balanced.max((1.0 * self.moved as f64) as usize).min(most).max(FEWEST_VIOLATORS))
+        (size, balanced.max(self.moved).min(most).max(FEWEST_VIOLATORS))
+    }
+
+    /// The share of the gap to which a block is solved.
+    pub fn share(&self) -> f64 {
+        if self.by_gradient { GRADIENT_SHARE } else { SMO_SHARE }
     }
 
     /// Notes how a round went.
-    pub fn record(&mut self, variables: usize, moved: usize, steps: u64) {
+    pub fn record(&mut self, variables: usize, moved: usize, steps: u64, needed_newton: bool) {
         self.moved = moved;
-        self.hard |= variables >= USUAL_BLOCK && steps > HARD_STEPS as u64 * variables as u64;
+        self.hard |= match self.by_gradient {
+            true => variables >= GRADIENT_BLOCK && needed_newton,
+            false => {
+                variables >= USUAL_BLOCK && (needed_newton || steps > HARD_STEPS * variables as u64)
+            }
+        };
     }
 }

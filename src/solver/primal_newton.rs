@@ -225,7 +225,8 @@ impl<'a> Primal<'a> {
                         if gain > 0.0 {
                             gain = 1.0 / (variable.ridge + band / variable.width());
                             beta = gain * score;
-                            add_outer_product(hessian, size, (self.features.line(row), level), gain);
+                            let line = self.features.line(row);
+                            add_outer_product(hessian, size, (line, level), gain);
                         }
                         if beta != 0.0 {
                             self.features.line(row).add_to(pull, beta);
@@ -280,7 +281,8 @@ fn add_outer_product(hessian: &mut [f64], size: usize, (line, level): (Line, usi
     match line {
         Line::Dense(values) => {
             for (i, &value) in values.iter().enumerate() {
-                // Whole vectors past the diagonal are cheaper than a ragged end, and are never read.
+                // Whole vectors past the diagonal are cheaper than a ragged end, and are never
+                // read.
                 let end = (i + 1).next_multiple_of(8).min(values.len());
                 add_scaled(&mut hessian[i * size..][..end], gain * value, values);
             }

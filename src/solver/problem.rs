@@ -97,7 +97,8 @@ impl Problem {
             let mut missing = total - ExactSum::of(terms());
             let rounding =
                 f64::EPSILON * terms().fold(total.abs(), |most, beta| most.max(beta.abs()));
-            // A speck goes to a free variable. More is taken from variables in use, and then from any.
+            // A speck goes to a free variable. More is taken from variables in use, and then from
+            // any.
             let speck = missing.abs() < 1e6 * rounding;
             for pass in usize::from(!speck)..3 {
                 for v in scattered(beta.len()).filter(in_group) {

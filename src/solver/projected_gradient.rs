@@ -4,16 +4,18 @@
 //! The accelerated form steps from an extrapolated point (Nesterov), drops its momentum when that
 //! points uphill (O'Donoghue and Candès, 2015), and lets L follow the curvature that it meets.
 
-use super::active_set;
 use super::block::{Block, Ending};
 use super::meter::Meter;
 use super::projection::{Slice, Values};
+use super::{active_set, conjugate_gradient};
 use crate::Result;
 use crate::simd::slices::{ExactSum, dot};
 use crate::simd::{Real, vectorized};
 
 /// L shrinks by this after each step. Lower tries longer steps, and has more of them rejected.
 const RELAXATION: f64 = 0.9;
+/// After so many steps on nearly the same face, conjugate gradients take over for a while.
+const CALM_STEPS: usize = 6;
 /// A gap that grows by this factor is running away.
 const RUNAWAY: f64 = 1e12;
 
@@ -50,7 +52,7 @@ pub fn accelerated<T: Real>(
     let mut step = Step::new(block);
     let height = (0..block.len()).fold(0.0f64, |most, i| most.max(block.entry(i, i).abs()));
     let mut lipschitz = if height > 0.0 { height } else { 1.0 };
-    let (mut streak, mut cycles, mut budget) = (0.0f64, 0.0, 0.0);
+    let (mut streak, mut calm, mut cycles, mut budget) = (0.0f64, 0, 0.0, 0.0);
     loop {
         let gap = block.gap();
         meter.observe_block(gap);
@@ -75,9 +77,17 @@ pub fn accelerated<T: Real>(
         } else if streak > 0.0 && step.decrease(block) < 0.0 {
             streak = 0.0;
         } else {
+            let crossings = step.crossings(block);
             step.accept(block, meter);
             streak = if along_motion < 0.0 { 0.0 } else { streak + 1.0 };
             lipschitz *= RELAXATION;
+            calm = if crossings <= 1 { calm + 1 } else { 0 };
+            if calm >= CALM_STEPS {
+                cycles += (conjugate_gradient::polish_face(block, tolerance, meter)? * block.len())
+                    as f64
+                    / 6.0;
+                (streak, calm) = (0.0, 0);
+            }
         }
     }
 }
@@ -140,7 +150,8 @@ impl Step {
         let (last_change, last_pull) = (&self.last_change[..len], &self.last_pull[..len]);
         vectorized!(_ => for i in 0..len {
             // Scores are linear in β, so the extrapolated point needs no product of its own.
-            point[i] = beta[i] + momentum * last_change[i] + length * (scores[i] - momentum * last_pull[i]);
+            let score = scores[i] - momentum * last_pull[i];
+            point[i] = beta[i] + momentum * last_change[i] + length * score;
         });
         for ((group, &total), level) in block.groups.iter().zip(&self.totals).zip(&mut self.levels)
         {
@@ -165,7 +176,8 @@ impl Step {
 
     fn bend(&self, momentum: f64) -> Bend {
         let beyond = |now: &[f64], last: &[f64]| -> Vec<f64> {
-            vectorized!(_ => now.iter().zip(last).map(|(now, last)| now - momentum * last).collect())
+            let pairs = now.iter().zip(last);
+            vectorized!(_ => pairs.map(|(now, last)| now - momentum * last).collect())
         };
         let (step, pull) =
             (beyond(&self.change, &self.last_change), beyond(&self.pull, &self.last_pull));
@@ -174,6 +186,16 @@ impl Step {
             curvature: dot(&step, &pull),
             along_motion: dot(&step, &self.change),
         })
+    }
+
+    /// How many variables the trial step takes onto a bound or off one.
+    fn crossings<T: Real>(&self, block: &Block<T>) -> usize {
+        let (points, bounds) =
+            (self.point.iter().zip(&block.beta), block.lower.iter().zip(&block.upper));
+        let is_free =
+            |value: f64, (lower, upper): (&f64, &f64)| (*lower < value) & (value < *upper);
+        let crosses = |((&new, &old), bounds)| is_free(new, bounds) != is_free(old, bounds);
+        vectorized!(_ => points.zip(bounds).filter(|&entry| crosses(entry)).count())
     }
 
     /// sᵀd − ½ dᵀHd
@@ -186,7 +208,9 @@ impl Step {
         // Keeping each group's level at zero spares the next projection a cancellation.
         for (group, level) in block.groups.iter().zip(&mut self.levels) {
             let (scores, level) = (&mut block.scores[group.clone()], std::mem::take(level));
-            vectorized!(_ => scores.iter_mut().zip(&self.pull[group.clone()]).for_each(|(s, pull)| *s -= pull + level));
+            vectorized!(_ => for (score, pull) in scores.iter_mut().zip(&self.pull[group.clone()]) {
+                *score -= pull + level;
+            });
         }
         std::mem::swap(&mut block.beta, &mut self.point);
         std::mem::swap(&mut self.change, &mut self.last_change);

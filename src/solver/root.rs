@@ -18,7 +18,8 @@ pub struct Sample {
     pub tolerance: f64,
 }
 
-/// Searches from `guess`. `steepest` bounds the rate of fall. Returns the last point and its sample.
+/// Searches from `guess`. `steepest` bounds the rate of fall. Returns the last point and its
+/// sample.
 pub fn find(
     guess: f64,
     steepest: f64,

@@ -38,7 +38,8 @@ pub struct Settings {
     pub cache_bytes: usize,
     /// Whether a problem of one block is solved to float64's full precision.
     pub polish: bool,
-    /// Whether the gap is confirmed in float64. Only a solve that merely guides another goes without.
+    /// Whether the gap is confirmed in float64. Only a solve that merely guides another goes
+    /// without.
     pub certify: bool,
     /// Whether the objective and the violation are recorded along the way.
     pub history: bool,

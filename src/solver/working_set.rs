@@ -73,7 +73,8 @@ impl Survey {
         Extremes::gap(&self.extremes)
     }
 
-    /// Makes the next block, of `size` variables at most, from the last. Both list the newest first.
+    /// Makes the next block, of `size` variables at most, from the last. Both list the newest
+    /// first.
     pub fn renew(&self, iterate: &Iterate, block: &mut Vec<u32>, marks: &mut [bool], size: usize) {
         let last = std::mem::take(block);
         let kept = last.iter().filter(|&&v| iterate.freedom[v as usize].is_free());

@@ -137,7 +137,8 @@ impl Expansion {
 }
 
 impl<T: Real> Packed<T> {
-    /// Calls `visit` with each row's place and its kernel values, which a vector of padding follows.
+    /// Calls `visit` with each row's place and its kernel values, which a vector of padding
+    /// follows.
     pub fn for_each_values(
         &self,
         layout: &Layout,

@@ -77,7 +77,8 @@ impl Formulation {
         self
     }
 
-    /// A ν-regressor whose tube has closed is a regressor without one. Other forms stay as they are.
+    /// A ν-regressor whose tube has closed is a regressor without one. Other forms stay as they
+    /// are.
     pub(super) fn without_tube(self) -> Self {
         match self {
             Self::NuRegressor { c, .. } => Self::Regressor { c, epsilon: 0.0, loss: Loss::Linear },
@@ -199,7 +200,8 @@ impl Formulation {
     /// The intercept, and the margin by which the model is divided, from the groups' levels.
     pub(super) fn read(self, levels: &[f64], shortfalls: [f64; 2]) -> (f64, f64) {
         // A side that lies wholly on its bound allows any level beyond its own. The less of ν it
-        // can carry, the further that level moves, and the boundary with it, as a C-classifier's would.
+        // can carry, the further that level moves, and the boundary with it, as a C-classifier's
+        // would.
         let mut levels = levels.to_vec();
         if let [positive, negative] = &mut levels[..] {
             let width = *negative - *positive;

@@ -11,6 +11,7 @@ mod machine;
 mod model;
 mod predictor;
 mod screening;
+mod solving;
 mod training;
 
 pub use analysis::{enclosing_radius_squared, solve_dual};

@@ -54,7 +54,7 @@ pub struct Predictor {
 impl Predictor {
     /// From a model's arrays.
     pub fn new(basis: Basis, intercepts: Vec<f64>) -> Result<Self> {
-        let classes = (1 + (1 + 8 * intercepts.len()).isqrt()) / 2;
+        let classes = (2 * intercepts.len()).isqrt() + 1;
         let suits = |coefficients: &Coefficients, count: usize| {
             coefficients.count() == count && coefficients.classes().max(2) == classes
         };

@@ -37,8 +37,10 @@ impl Screen<'_> {
             return Ok(());
         }
         self.packed.for_each_values(self.expansion.layout(), &prepared, |index, values| {
-            let winner = |pair| vectorized!(simd => self.pair_winner(simd, (prepared[index].size, values), pair));
-            classes[index] = tournament(self.coefficients.classes(), winner).map_or(IN_DOUBT, |class| class as u32);
+            let row = (prepared[index].size, values);
+            let winner = |pair| vectorized!(simd => self.pair_winner(simd, row, pair));
+            classes[index] = tournament(self.coefficients.classes(), winner)
+                .map_or(IN_DOUBT, |class| class as u32);
             Ok(())
         })
     }

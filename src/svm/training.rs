@@ -106,7 +106,7 @@ impl TrainingSet<'_> {
                 require!(labels.len() == rows, "X has {rows} rows but y has {}", labels.len());
                 require!(
                     count <= MOST_CLASSES,
-                    "y has {count} classes, past the limit of {MOST_CLASSES}; are the labels row ids?"
+                    "y has {count} classes, past the limit of {MOST_CLASSES}"
                 );
                 require!(
                     count >= 2,
@@ -287,12 +287,8 @@ impl Job<'_> {
                 rows.iter().map(|&row| weights[row as usize].max(0.0)).collect();
             let mut machine = trainer.fit(formulation, &weights, &mut seed)?;
             if let Some(folds) = self.options.folds.filter(|_| first != second) {
-                machine.sigmoid = Some(trainer.calibrate(
-                    (formulation, &weights),
-                    &gather(folds, &rows),
-                    &machine,
-                    seed.as_ref(),
-                )?);
+                let folds = gather(folds, &rows);
+                trainer.calibrate((formulation, &weights), &folds, &mut machine, seed.as_ref())?;
             }
             context.report(|progress| progress.done += 1);
             Ok(machine)

@@ -1,10 +1,11 @@
-//! The outer loop: descend, restore the rows set aside, certify, and go on in a finer precision
-//! wherever the present one makes no progress.
+//! The solver: it finds a start, runs the outer loop from there, and keeps its kernel work for
+//! the next problem on the same rows.
 
 use super::band::Leads;
-use super::certificate::{Certificate, Level};
+use super::certificate::Level;
 use super::coarse_start::{self, Start};
-use super::descent::{Descent, Pause};
+use super::convergence::converge;
+use super::descent::Descent;
 use super::iterate::Iterate;
 use super::meter::{Meter, Record};
 use super::pace::{BLOCK_ENTRY_BYTES, Pace};
@@ -13,23 +14,17 @@ use super::problem::MOST_GROUPS;
 use super::shrinking::Rota;
 use super::working_set::{Quest, Survey};
 use super::{Method, Problem, Settings, Status, coordinate_descent};
+use crate::Result;
 use crate::data::{gather, indices};
 use crate::error::require;
 use crate::kernel::{ColumnCache, Estimate, Gram, Precision};
 use crate::memory::{self, Buffer};
 use crate::runtime::Context;
-use crate::{Error, Result};
 
 /// A start whose gap is within so many `tol`s needs no help from the linear methods.
 const WARM: f64 = 100.0;
-/// The gap, in `tol`s, at which the rows outside a starting band are first looked at.
-const BAND_CHECK: f64 = 400.0;
 /// Under this many rows, a solve's memory is not worth checking for.
 const FEW_ROWS: usize = 200;
-/// The share of `tol` at which the rounds aim, leaving the rest for their rounding errors.
-const AIM: f64 = 0.9;
-/// Certificates without progress, in the finest precision, before a solve counts as stalled.
-const STRIKES: usize = 3;
 /// The memory that a solve takes for each variable, beside the workspace.
 const VARIABLE_BYTES: usize = 128;
 /// The memory that it takes for packed columns and for the factor of a block.
@@ -54,7 +49,8 @@ pub struct Solution {
     pub status: Status,
     /// The course of the solve, if it was asked for.
     pub history: Vec<Record>,
-    /// For a linear kernel whose dual fell short: the best point of the primal, which does not cancel.
+    /// For a linear kernel whose dual fell short: the best point of the primal, which does not
+    /// cancel.
     pub primal: Option<Hyperplane>,
 }
 
@@ -68,7 +64,7 @@ pub struct Workspace {
 impl Workspace {
     /// The bytes that a solver over so many rows will fill at most.
     pub fn bytes(gram: &Gram, rows: usize, settings: &Settings) -> usize {
-        let block = Pace::largest_block(gram, 2 * rows, settings);
+        let block = Pace::largest_block(gram, rows, settings);
         Self::cache_bytes(gram, rows, settings) + BLOCK_ENTRY_BYTES * block * block
     }
 
@@ -123,7 +119,7 @@ impl<'a> Solver<'a> {
         &self.fitted
     }
 
-    /// Solves `problem`, from the feasible point nearest in spirit to `start` if there is one.
+    /// Solves `problem`, from `start` if there is one, which need not be feasible.
     pub fn solve(
         &mut self,
         context: &Context,
@@ -266,7 +262,8 @@ impl<'a> Solver<'a> {
         self.jump(meter.context, problem, beta).map(|()| primal)
     }
 
-    /// Makes `beta` feasible and moves there. What is a multiple of the old point needs no kernel work.
+    /// Makes `beta` feasible and moves there. What is a multiple of the old point needs no kernel
+    /// work.
     fn jump(&mut self, context: &Context, problem: &Problem, beta: &mut [f64]) -> Result<()> {
         problem.make_feasible(beta);
         let coefficients = problem.coefficients(beta);
@@ -295,8 +292,8 @@ impl<'a> Solver<'a> {
             }
         }?;
         for (fitted, change) in self.fitted.iter_mut().zip(changes) {
-            // The roundings that `differs` ignores are a few times float64's floor, which is part of
-            // every bound, so that doubling the bound covers them.
+            // The roundings that `differs` ignores are a few times float64's floor, which is part
+            // of every bound, so that doubling the bound covers them.
             let growth = if ratio == 1.0 { 1.0 } else { 2.0 * ratio.abs() };
             let error = if ratio == 0.0 { 0.0 } else { fitted.error * growth };
             *fitted = Estimate { value: fitted.value * ratio, error };
@@ -304,101 +301,5 @@ impl<'a> Solver<'a> {
         }
         self.coefficients = coefficients;
         Ok(())
-    }
-}
-
-/// Alternates rounds and certificates until one of them settles how the solve ends.
-fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certificate, Status)> {
-    let (context, tol) = (descent.meter.context, descent.settings.tol);
-    let mut target = if descent.whole { 0.999 * tol } else { AIM * tol };
-    let (mut last_gap, mut last_objective, mut strikes) = (None, f64::INFINITY, 0);
-    // A band is a guess, and is checked before much is spent on it.
-    let mut first_target = (!descent.rota.is_whole()).then_some(BAND_CHECK * tol);
-    loop {
-        let pause = descent.descend(first_target.take().unwrap_or(target))?;
-        if !descent.rota.is_whole() {
-            descent.rota.restore(context, rows, descent.precision, &mut descent.iterate)?;
-            if pause == Pause::Reached
-                && Survey::take(context, &descent.iterate, &descent.rota.active, Quest::default())?
-                    .gap()
-                    > target
-            {
-                continue;
-            }
-        }
-        if pause == Pause::Reached && !descent.settings.certify {
-            return Ok((Certificate::read(&descent.iterate)?, Status::Converged));
-        }
-        let hidden = rows.0.features().map_or(0.0, |features| {
-            let (support, coefficients) = descent.iterate.support(0..rows.1.len() as u32);
-            2.0 * features.hidden_floor(&gather(rows.1, &support), &coefficients)
-        });
-        // Where that floor swamps `tol`, the shifted problem is still solved, but nothing is claimed.
-        let (tol, verdict) = if hidden < 0.9 * tol {
-            (tol - hidden, Status::Converged)
-        } else {
-            (tol, Status::Stalled)
-        };
-        let certificate =
-            Certificate::issue(context, rows, &mut descent.iterate, descent.precision, tol)?;
-        let Certificate { gap, bound, objective, .. } = certificate;
-        if bound <= tol {
-            return Ok((certificate, verdict));
-        }
-        let error = bound - gap;
-        let improved = objective.value + objective.error < last_objective;
-        let progress = match pause {
-            Pause::Limit(status) => return Ok((certificate, status)),
-            Pause::Ray => false,
-            Pause::Stuck => improved,
-            // Either the rounding did no harm, or correcting it still gains well each time.
-            Pause::Reached | Pause::Noisy => {
-                (improved && gap < 2.0 * descent.gap)
-                    || gap < 0.25 * last_gap.or(descent.first_gap).unwrap_or(0.0)
-            }
-        };
-        // Exact arithmetic is slow, and helps only where float64's errors matter.
-        let needless = descent.precision == Precision::Double
-            && pause != Pause::Ray
-            && error < 1e-3 * gap
-            && strikes < STRIKES;
-        (last_gap, last_objective) = (Some(gap), last_objective.min(objective.value));
-        target = AIM * target.min((tol - error).max(0.5 * tol));
-        let hopeless = error >= tol && gap <= error;
-        match descent.precision.finer() {
-            _ if hopeless && pause != Pause::Ray => return stalled(descent, certificate, rows.0),
-            _ if progress => {}
-            _ if needless => strikes += 1,
-            Some(finer) => (descent.precision, strikes) = (finer, 0),
-            None if pause == Pause::Ray => return endless(descent, certificate, rows.0),
-            None if strikes == STRIKES => return stalled(descent, certificate, rows.0),
-            None => strikes += 1,
-        }
-    }
-}
-
-/// A hard margin that stalls with rows on the wrong side has met float64's idea of a ray.
-fn stalled(
-    descent: &Descent,
-    certificate: Certificate,
-    gram: &Gram,
-) -> Result<(Certificate, Status)> {
-    if certificate.bound >= 1.0 && descent.iterate.problem.has_open_box() {
-        return endless(descent, certificate, gram);
-    }
-    Ok((certificate, Status::Stalled))
-}
-
-fn endless(
-    descent: &Descent,
-    certificate: Certificate,
-    gram: &Gram,
-) -> Result<(Certificate, Status)> {
-    let ridged = descent.iterate.problem.variables.iter().any(|variable| variable.ridge > 0.0);
-    match (gram.kernel().is_semidefinite(), ridged) {
-        // Strictly convex: the ridge is merely lost in the rounding of the diagonal.
-        (true, true) => Ok((certificate, Status::Stalled)),
-        (true, false) => Err(Error::NotSeparable),
-        (false, _) => Err(Error::Unbounded(gram.kernel().name())),
     }
 }
