@@ -18,7 +18,7 @@ X, digit = load_digits(return_X_y=True)
 K, y = kernel_matrix(X[:1000], gamma="scale"), 2.0 * (digit[:1000] % 2) - 1
 warnings.simplefilter("ignore", ConvergenceWarning)
 
-figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
+figure, axes = plt.subplots(1, 2, figsize=(9, 4), sharey=True, layout="constrained")
 for ax, loss in zip(axes, ["hinge", "squared_hinge"], strict=True):
     results = {}
     for name, options in METHODS.items():

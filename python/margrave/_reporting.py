@@ -33,7 +33,7 @@ def warn_unless_converged(owner: str, status: int, violation: float, solver: Sol
 def warn_of_no_margin(pairs: int) -> None:
     warnings.warn(
         f"nu is too small for these data: in {pairs} pair(s) the classes overlap so much that the "
-        "optimum has no margin, and does not tell them apart. Raise nu, or use another kernel.",
+        "margin vanishes, and the model may not tell them apart. Raise nu, or use another kernel.",
         UserWarning,
         stacklevel=3,
     )

@@ -35,8 +35,13 @@ def _axes(ax: Axes | None) -> Axes:
 
 
 def _legend(ax: Axes, handles: list[Any], labels: list[Any]) -> None:
-    """A legend that shows the user's text as it is, leading underscores and dollars included."""
-    legend = ax.legend(handles, ["entry"] * len(handles), fontsize="small", framealpha=0.9)
+    """A legend under the axes, with the user's text as it is: underscores and dollars too."""
+    below: dict[str, Any] = {
+        "loc": "upper center",
+        "bbox_to_anchor": (0.5, -0.17),
+        "ncols": 2 if len(handles) < 4 else 3,
+    }
+    legend = ax.legend(handles, ["entry"] * len(handles), fontsize="small", frameon=False, **below)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=str(label), parse_math=False, usetex=False)
 

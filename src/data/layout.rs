@@ -44,7 +44,7 @@ impl Layout {
     /// The layout for the given rows of `x`.
     pub fn choose(x: &Matrix, rows: &[u32], shift: bool) -> Result<Self> {
         let columns = x.columns();
-        let step = (rows.len() / SAMPLE_ROWS).max(8);
+        let step = (rows.len() / SAMPLE_ROWS).max((rows.len() / 8).clamp(1, 8));
         let sample: Vec<Line> = rows.iter().step_by(step).map(|&i| x.line(i as usize)).collect();
         let (shifted_features, shifts) =
             if shift { choose_shifts(&sample, columns)? } else { Default::default() };
@@ -174,11 +174,13 @@ struct Vote {
     leader: f64,
     lead: usize,
     sum: f64,
+    squares: f64,
 }
 
 impl Vote {
     fn count(&mut self, value: f64) {
         self.sum += value;
+        self.squares += value * value;
         if self.previous.replace(value) == Some(value) {
             if self.lead == 0 {
                 self.leader = value;
@@ -188,6 +190,15 @@ impl Vote {
     }
 
     fn shift(&self, rows: usize) -> f64 {
-        if self.lead > rows / 16 { self.leader } else { self.sum / rows as f64 }
+        // A mean that is small beside the spread would only add a rounding.
+        let mean = self.sum / rows as f64;
+        let offset = 5.0 * mean * self.sum >= self.squares;
+        if self.lead > rows / 16 {
+            self.leader
+        } else if offset {
+            mean
+        } else {
+            0.0
+        }
     }
 }

@@ -171,10 +171,10 @@ impl<'a> ColumnCache<'a> {
         let missing: Vec<usize> =
             (0..block.len()).filter(|&i| self.slot(block[i]).is_none()).collect();
         let rows: Vec<u32> = missing.iter().map(|&i| columns[i]).collect();
-        self.gram.block(context, self.precision, (&rows, &columns), out, stride)?;
         if missing.len() == block.len() {
-            return Ok(());
+            return self.gram.square(context, self.precision, &columns, (out, stride));
         }
+        self.gram.block(context, self.precision, (&rows, &columns), out, stride)?;
         for (computed, &row) in missing.iter().enumerate().rev() {
             out.copy_within(computed * stride..(computed + 1) * stride, row * stride);
         }
@@ -210,7 +210,7 @@ impl<'a> ColumnCache<'a> {
         weights: &[f64],
     ) -> Result<Vec<Estimate>> {
         self.cover::<T>(rows, precision);
-        if self.gram.suits_one_block(rows.len()) {
+        if self.gram.suits_one_block(rows.len()) && !columns.is_empty() {
             self.complete::<T>(context)?;
         }
         self.admit::<T>(context, columns, |_| false)?;

@@ -158,7 +158,8 @@ impl Descent<'_, '_, '_> {
         variables.sort_unstable_by_key(|&v| (iterate.freedom[v as usize].group(), v));
         let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
         cache.cover::<T>(&rota.active, self.precision);
-        if self.whole {
+        // A linear kernel updates through w, and needs no second copy of the block.
+        if self.whole && cache.gram().features().is_none() {
             cache.complete::<T>(context)?;
         }
 
