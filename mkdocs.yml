@@ -31,4 +31,5 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            filters: ["!^_"]
             heading_level: 3

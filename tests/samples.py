@@ -28,6 +28,12 @@ def blobs(rows, classes, width=6, seed=0):
     ), y
 
 
+def islands(rows):
+    """`curved`, in groups so far apart that an RBF kernel between them is negligible."""
+    X, y = curved(rows)
+    return X / 4 + 6 * np.eye(4)[np.arange(rows) % 4] * (np.arange(rows) % 3 - 1)[:, None], y
+
+
 def wavy(rows=300, seed=0):
     """A smooth function with noise."""
     rng = np.random.default_rng(seed)

@@ -7,7 +7,7 @@ import sklearn.svm
 from margrave import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from numpy.testing import assert_allclose, assert_array_equal
 from referee import judge, kernel
-from samples import blobs, curved, documents, scores, separable, task, wavy
+from samples import blobs, curved, documents, islands, scores, separable, task, wavy
 from sklearn.base import is_classifier
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1.0}, {"kernel": "rbf"}]
@@ -120,6 +120,7 @@ LARGE = {
     "squared loss": (SVC(loss="squared_hinge"), lambda: curved(3000)),
     "poly": (SVC(kernel="poly", coef0=1), lambda: curved(3000)),
     "sigmoid": (SVC(kernel="sigmoid", gamma=0.05), lambda: curved(3000)),
+    "distant cells": (SVC(gamma=3), lambda: islands(12_000)),
     "no shrinking": (SVC(shrinking=False), lambda: curved(3000)),
     "cached columns": (SVC(), lambda: blobs(2000, 3, width=200)),
     "a cache too small": (SVC(cache_size=1), lambda: blobs(2000, 2, width=200)),
@@ -142,6 +143,8 @@ def test_a_certified_fit_meets_tol_on_all_rows(case, tol):
     tol = max(tol, 1e-7) if case == "large C" else tol
     violation = judge(model.set_params(tol=tol).fit(X, y), X, y).violation
     assert violation <= tol
+    ends = model.n_support_.cumsum()
+    assert all((np.diff(rows) > 0).all() for rows in np.split(model.support_, ends))
     assert model.kkt_violation_.max() == pytest.approx(violation, abs=1e-3 * tol + 1e-9)
 
 

@@ -164,6 +164,7 @@ impl Scratch {
 }
 
 /// All prepared rows of a data set, in float64 and on request in float32 too.
+#[derive(Default)]
 pub struct RowStore {
     double: Vec<Rows<f64>>,
     single: Vec<Rows<f32>>,

@@ -120,11 +120,9 @@ impl Cells {
     pub fn reached(&self, rows: &[u32], precision: Precision) -> CellSet {
         let (reach, mut set) =
             (&self.reach[usize::from(precision > Precision::Single)], CellSet::default());
-        for &row in rows {
-            set.0
-                .iter_mut()
-                .zip(reach[usize::from(self.of_row[row as usize])].0)
-                .for_each(|(all, one)| *all |= one);
+        let cell = |row: &u32| usize::from(self.of_row[*row as usize]);
+        for same in rows.chunk_by(|a, b| cell(a) == cell(b)) {
+            set.0.iter_mut().zip(reach[cell(&same[0])].0).for_each(|(all, one)| *all |= one);
         }
         set
     }

@@ -5,7 +5,7 @@ use super::columns::COSTLY;
 use super::rounding::weighted_sum;
 use super::square::Square;
 use super::{Columns, Estimate, Features, Kernel, Precision, precomputed};
-use crate::data::{Layout, Matrix, RowStore, gather};
+use crate::data::{Layout, Matrix, RowStore, gather, indices};
 use crate::error::require;
 use crate::runtime::Context;
 use crate::simd::Real;
@@ -108,6 +108,25 @@ impl<'a> Gram<'a> {
     /// The row of the data that each index stands for.
     pub fn rows(&self) -> &[u32] {
         &self.rows
+    }
+
+    /// Renumbers the rows within each run of indices, so that neighbours lie together in memory.
+    pub fn localise(&mut self, context: &Context, starts: &[u32]) -> Result<()> {
+        let (Some(cells), Some((layout, store))) = (&mut self.cells, &mut self.prepared) else {
+            return Ok(());
+        };
+        let mut order = indices(self.rows.len());
+        for run in starts.windows(2) {
+            order[run[0] as usize..run[1] as usize]
+                .sort_by_key(|&index| cells.of_row[index as usize]);
+        }
+        (self.rows, cells.of_row) = (gather(&self.rows, &order), gather(&cells.of_row, &order));
+        // The old rows go first, so that the two never take memory together.
+        *store = RowStore::default();
+        let single = self.fastest == Precision::Single;
+        *store =
+            RowStore::prepare(context, (layout, self.kernel.scale()), self.x, &self.rows, single)?;
+        Ok(())
     }
 
     /// Puts indices in the order in which products over them are fastest.

@@ -119,11 +119,14 @@ impl Model {
             .for_each(|&index| column_of[index as usize] = 0);
         let mut support = indices(column_of.len());
         support.retain(|&index| column_of[index as usize] == 0);
-        (0..).zip(&support).for_each(|(column, &index)| column_of[index as usize] = column);
 
         let class_starts =
             starts.iter().map(|&start| support.partition_point(|&index| index < start));
         let mut coefficients = Coefficients { values: Vec::new(), starts: class_starts.collect() };
+        for class in coefficients.starts.windows(2) {
+            support[class[0]..class[1]].sort_by_key(|&index| gram.rows()[index as usize]);
+        }
+        (0..).zip(&support).for_each(|(column, &index)| column_of[index as usize] = column);
         let (classes, count) = (coefficients.classes(), support.len());
         coefficients.values = memory::zeroed(coefficients.lines() * count)?;
         for (machine, pair) in machines.iter().zip(pairs(classes).chain([(0, 0)])) {

@@ -200,6 +200,7 @@ pub fn fit(
     let purpose =
         Purpose { balanced: !matches!(data.targets, Targets::Absent), variables, repeated };
     let mut gram = Gram::new(context, data.kernel, data.x, present, purpose)?;
+    gram.localise(context, &starts)?;
     let budget =
         settings.cache_bytes - gram.share_squares(context, &starts, settings.cache_bytes / 2)?;
     settings.cache_bytes = budget / pair_count.min(2);
