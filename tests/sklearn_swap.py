@@ -22,6 +22,7 @@ EXCLUDED = {
 }
 # These run in full, but for the exact wording of a message.
 REWORDED = {
+    "test_negative_sample_weights_mask_all_samples",
     "test_negative_weights_svc_leave_just_one_label",
     "test_svc_nonfinite_params",
     "test_libsvm_convergence_warnings",

@@ -46,6 +46,19 @@ def test_ctrl_c_stops_a_long_call_and_keeps_the_earlier_fit(run_python, call):
     assert output == "True"
 
 
+def test_the_interpreter_exits_cleanly_while_a_daemon_thread_fits(run_python):
+    output = run_python("""
+        import threading, time
+        from samples import curved
+        from margrave import SVC
+        fitting = threading.Thread(target=SVC(C=1e6).fit, args=curved(400_000), daemon=True)
+        fitting.start()
+        time.sleep(0.3)
+        print(fitting.is_alive())
+    """)
+    assert output == "True"
+
+
 @linux_only
 def test_a_forked_child_fits_in_parallel(run_python):
     output = run_python("""

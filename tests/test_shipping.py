@@ -120,7 +120,9 @@ def test_only_fitted_kernel_machines_convert():
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 def test_onnx_runtime_reproduces_the_predictions(estimator):
     from onnxruntime import InferenceSession
-    from skl2onnx import to_onnx
+
+    reason = "skl2onnx does not support this scikit-learn"
+    to_onnx = pytest.importorskip("skl2onnx", reason=reason, exc_type=ImportError).to_onnx
 
     model, rows = estimator().fit(X, y), blobs(200, 3, seed=1)[0].astype(np.float32)
     session = InferenceSession(

@@ -1,8 +1,9 @@
 """One task of a search: a path of candidates, each fitted from the last and scored."""
 
 import inspect
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from margrave._base import Training, take_objects
 from margrave._inputs import as_weights
 from margrave._types import Floats
 
+Step = dict[str, float]
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
@@ -27,12 +29,25 @@ class Paths:
     sample_weight: Floats | None
     scorer: Any
     n_jobs: int | None
-    abandoned: bool = False
+    _abandoned: bool = False
+    _running: list[None] = field(default_factory=list)
 
-    def run(
-        self, gamma: float, steps: Sequence[dict[str, float]], splits: Sequence[Split]
-    ) -> Floats:
+    def run(self, gamma: float, steps: Sequence[Step], splits: Sequence[Split]) -> Floats:
         """The score, status and violation of each step on each split."""
+        self._running.append(None)
+        try:
+            self._watch(0, 0, 0.0)
+            return self._walk(gamma, steps, splits)
+        finally:
+            self._running.pop()
+
+    def abandon(self) -> None:
+        """Stops the paths on other threads, which no signal reaches, and waits for them."""
+        self._abandoned = True
+        while self._running:
+            time.sleep(0.002)
+
+    def _walk(self, gamma: float, steps: Sequence[Step], splits: Sequence[Split]) -> Floats:
         template, count = self.template._draft(fitted=True), self.training.rows.shape[0]
         template.gamma, template.n_jobs = gamma, self.n_jobs
         sample_weight = as_weights(self.sample_weight, count)
@@ -78,8 +93,7 @@ class Paths:
         return take_objects(self.X, test), take_objects(self.y, test), options
 
     def _watch(self, done: int, total: int, violation: float) -> None:
-        # Signals reach only the main thread, which sets this flag on its way out.
-        if self.abandoned:
+        if self._abandoned:
             raise InterruptedError("the search was abandoned")
 
 

@@ -172,7 +172,7 @@ class BaseSearch(Persistent):
                     if bar:
                         bar.update(fits)
         finally:
-            paths.abandoned = True
+            paths.abandon()
         results = np.concatenate(parts, axis=1).reshape(len(steps), -1, len(splits), 3)
         return results[:, np.argsort(by_cost)]
 

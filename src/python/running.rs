@@ -39,11 +39,12 @@ pub fn run<R: Send>(
 ) -> PyResult<R> {
     let raised = OnceLock::new();
     let watcher = |Progress { done, total, violation }| {
-        let outcome = Python::attach(|py| {
+        let outcome = Python::try_attach(|py| {
             py.check_signals()?;
             watch.map(|watch| watch.call1(py, (done, total, violation))).transpose().map(drop)
         });
-        outcome.map_err(|error| raised.set(error)).is_ok()
+        // A daemon thread's job stops when the interpreter shuts down.
+        outcome.is_some_and(|outcome| outcome.map_err(|error| raised.set(error)).is_ok())
     };
     let result = py.detach(|| runtime::run(threads(n_jobs), work, &watcher, job));
     raised.into_inner().map_or_else(|| Ok(result?), Err)
