@@ -104,6 +104,14 @@ def test_other_data_and_other_models_are_refused():
         diagnose(SVR().fit(X, SIGNS), X, SIGNS)
 
 
+def test_matplotlib_is_imported_only_with_the_plots(run_python):
+    output = run_python("""
+        import sys, margrave
+        print("matplotlib" in sys.modules, margrave.plot.convergence.__name__)
+    """)
+    assert output == "False convergence"
+
+
 @pytest.fixture
 def ax():
     yield plt.subplots()[1]

@@ -37,6 +37,7 @@ def test_ctrl_c_stops_a_long_call_and_keeps_the_earlier_fit(run_python, call):
         model, memorising = SVC().fit(X, y), SVC(gamma=1e4).fit(*curved(20_000))
         K, plain = kernel_matrix(X), dict(solver="projected_gradient", accelerate=False)
         before = model.decision_function(X)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             {call}

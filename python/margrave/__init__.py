@@ -1,5 +1,8 @@
 """Support vector machines with scikit-learn's interface, on a Rust core, certified in float64."""
 
+from importlib import import_module
+from types import ModuleType
+
 # First, so that threadpoolctl knows the extension before it can come across it.
 from margrave import _threads  # noqa: F401  # isort: skip
 from margrave import projections
@@ -39,3 +42,10 @@ __all__ = [
 # Pickles name these classes by their public path, so that private modules are free to move.
 for _estimator in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVCCV, SVRCV):
     _estimator.__module__ = __name__
+
+
+def __getattr__(name: str) -> ModuleType:
+    # `margrave.plot` needs matplotlib, and so is imported on first use.
+    if name == "plot":
+        return import_module("margrave.plot")
+    raise AttributeError(f"module 'margrave' has no attribute {name!r}")
