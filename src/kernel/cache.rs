@@ -83,6 +83,10 @@ impl<'a> ColumnCache<'a> {
         self.gram
     }
 
+    pub fn members(&self) -> &'a [u32] {
+        self.members
+    }
+
     /// Whether the misses so far have cost less than a fresh start on fewer rows would.
     pub fn is_paying(&self) -> bool {
         self.capacity > 0 && 2 * self.spilled <= self.owners.len()

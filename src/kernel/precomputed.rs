@@ -10,8 +10,11 @@ use crate::runtime::Context;
 const SAMPLE_ROWS: usize = 128;
 /// A larger difference between K and Kᵀ, relative to the largest entry, is no rounding error.
 const ASYMMETRY: f64 = 1e-4;
-/// Rows in one task of a product.
-const TASK_ROWS: usize = 2048;
+/// Rows in one task of a product. Longer runs stream better; shorter ones spread better.
+const LEAST_TASK_ROWS: usize = 512;
+const MOST_TASK_ROWS: usize = 4096;
+/// Lines of the matrix that a product reads side by side.
+const LINES: usize = 8;
 
 /// Checks the matrix, and returns the fastest precision that suits it.
 pub fn check(kernel: &Matrix, rows: &[u32]) -> Result<Precision> {
@@ -47,19 +50,40 @@ pub fn product(
     weights: &[f64],
     out: &mut [Estimate],
 ) -> Result<()> {
-    let tasks = rows.chunks(TASK_ROWS).zip(out.chunks_mut(TASK_ROWS));
+    let line = |column: u32| kernel.line(chosen[column as usize] as usize).values();
+    let height = rows.len().div_ceil(2 * context.threads()).clamp(LEAST_TASK_ROWS, MOST_TASK_ROWS);
+    let tasks = rows.chunks(height).zip(out.chunks_mut(height));
     context.for_each(tasks, 64 * rows.len() * columns.len(), |(rows, out)| {
         let rows = gather(chosen, rows);
         let mut sums = vec![0.0; rows.len()];
-        for (&column, weight) in columns.iter().zip(weights) {
-            let entries = kernel.line(chosen[column as usize] as usize).values();
-            for (sum, &row) in sums.iter_mut().zip(&rows) {
-                *sum += weight * entries[row as usize];
-            }
+        // Several lines at a time keep more reads from memory in flight.
+        let ((columns, last), weights) =
+            (columns.as_chunks::<LINES>(), weights.as_chunks::<LINES>());
+        for (columns, weights) in columns.iter().zip(weights.0) {
+            add_lines(&mut sums, &rows, columns.map(line), weights);
+        }
+        for (&column, &weight) in last.iter().zip(weights.1) {
+            add_lines(&mut sums, &rows, [line(column)], &[weight]);
         }
         for (out, value) in out.iter_mut().zip(sums) {
             *out = Estimate { value, error: f64::INFINITY };
         }
         Ok(())
     })
+}
+
+fn add_lines<const N: usize>(
+    sums: &mut [f64],
+    places: &[u32],
+    lines: [&[f64]; N],
+    weights: &[f64; N],
+) {
+    let lines = lines.map(|line| &line[..lines[0].len()]);
+    for (sum, &place) in sums.iter_mut().zip(places) {
+        *sum += lines
+            .iter()
+            .zip(weights)
+            .map(|(line, weight)| weight * line[place as usize])
+            .sum::<f64>();
+    }
 }

@@ -10,6 +10,8 @@ use crate::simd::Real;
 
 /// Rows mirrored together, which makes each read a whole cache line or two.
 const MIRRORED_ROWS: usize = 16;
+/// Rows whose part of the diagonal is computed whole.
+const BAND_ROWS: usize = 32;
 
 /// The float64 block of a run of indices with itself.
 pub struct Square {
@@ -63,6 +65,9 @@ impl Gram<'_> {
         members: &[u32],
         (out, stride): (&mut [T], usize),
     ) -> Result<()> {
+        if self.tiled(precision).is_none() {
+            return self.square_by_halves(context, members, (out, stride));
+        }
         let holding = |index: Option<&u32>| {
             self.shared.iter().find(|square| index.is_some_and(|i| square.run.contains(i)))
         };
@@ -86,6 +91,25 @@ impl Gram<'_> {
             stride,
         )?;
         mirror(context, out, stride, 0..split)
+    }
+
+    /// Without the tile, an entry costs more than its mirror image.
+    fn square_by_halves<T: Real>(
+        &self,
+        context: &Context,
+        members: &[u32],
+        (out, stride): (&mut [T], usize),
+    ) -> Result<()> {
+        let count = members.len();
+        let bands = (0..count).step_by(BAND_ROWS).map(|top| top..count.min(top + BAND_ROWS));
+        let tasks = bands.clone().zip(out.chunks_mut(BAND_ROWS * stride));
+        context.for_each(tasks, count * count * self.entry_cost(), |(band, out)| {
+            let span = (&members[band.clone()], &members[..band.end]);
+            self.block(context, Precision::Exact, span, out, stride)
+        })?;
+        bands.into_iter().try_for_each(|band| {
+            mirror(context, &mut out[band.start * stride..count * stride], stride, band)
+        })
     }
 }
 

@@ -27,11 +27,9 @@ pub fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certifi
         let pause = descent.descend(first_target.take().unwrap_or(target))?;
         if !descent.rota.is_whole() {
             descent.rota.restore(context, rows, descent.precision, &mut descent.iterate)?;
-            if pause == Pause::Reached
-                && Survey::take(context, &descent.iterate, &descent.rota.active, Quest::default())?
-                    .gap()
-                    > target
-            {
+            let (iterate, all) = (&descent.iterate, &descent.rota.active);
+            descent.gap = Survey::take(context, iterate, all, Quest::default())?.gap();
+            if pause == Pause::Reached && descent.gap > target {
                 continue;
             }
         }

@@ -3,10 +3,10 @@
 use super::block::{Block, Ending};
 use super::iterate::{Extremes, Iterate};
 use super::meter::Meter;
-use super::pace::Pace;
+use super::pace::{Pace, Round};
 use super::shrinking::Rota;
 use super::working_set::{self, Quest, Survey};
-use super::{Method, Settings, Status};
+use super::{Method, Settings, Status, neighbourhood};
 use crate::Result;
 use crate::data::{gather, indices};
 use crate::kernel::{ColumnCache, Precision};
@@ -20,7 +20,9 @@ const POLISHINGS: usize = 2;
 const SHRINK_COLUMNS: usize = 128;
 /// Error bounds of the tile overstate the real errors by about this factor.
 const PESSIMISM: f64 = 1000.0;
-/// The same for the bounds that count only float64's floor.
+/// The factor assumed where a round costs more than a certificate, which then had better be early.
+const HARD_PESSIMISM: f64 = 100.0;
+/// The factor for the bounds that count only float64's floor.
 const FLOOR_PESSIMISM: f64 = 32.0;
 /// A gap that grows by this factor in an open box has no end.
 const RUNAWAY: f64 = 1e15;
@@ -43,6 +45,7 @@ pub struct Descent<'a, 'b, 'c> {
     pub iterate: Iterate<'b>,
     pub rota: Rota,
     pub meter: Meter<'c>,
+    pub pace: Pace,
     pub precision: Precision,
     pub settings: &'b Settings,
     pub cache: &'b mut ColumnCache<'a>,
@@ -68,15 +71,14 @@ impl Descent<'_, '_, '_> {
 
     fn rounds<T: Real>(&mut self, target: f64) -> Result<Pause> {
         let (context, count) = (self.meter.context, self.iterate.beta.len());
-        let mut pace = Pace::new(self.cache.gram(), count, self.settings);
-        let patience = if self.whole { 3 } else { 50 + 8 * count / pace.next(count).1 };
+        let patience = if self.whole { 3 } else { 50 + 8 * count / self.pace.next(count).1 };
         let mut marks = vec![false; count];
         let (mut best_gap, mut fruitless, mut changed) = (f64::INFINITY, 0, usize::MAX);
         let mut polishings = if self.whole && self.settings.polish { POLISHINGS } else { 0 };
         loop {
             self.meter.look_up()?;
             self.round += 1;
-            let (size, fresh) = pace.next(self.rota.active.len());
+            let (size, fresh) = self.pace.next(self.rota.active.len());
             let take = |quest| Survey::take(context, &self.iterate, &self.rota.active, quest);
             let levels = match working_set::levels(&self.iterate, &self.block) {
                 _ if self.whole => Vec::new(),
@@ -101,7 +103,8 @@ impl Descent<'_, '_, '_> {
             if self.whole {
                 self.block = indices(count);
             } else {
-                survey.renew(&self.iterate, &mut self.block, &mut marks, size);
+                let others = self.companions(&survey, &levels, size.saturating_sub(fresh))?;
+                self.block = survey.block(&others, &mut marks, size);
                 if self.settings.shrinking && changed >= SHRINK_COLUMNS && !self.cache.is_paying() {
                     self.rota.shrink(&self.iterate, &survey.extremes);
                     changed = 0;
@@ -109,19 +112,21 @@ impl Descent<'_, '_, '_> {
             }
             let tolerance = match self.whole {
                 true => target.max(f64::EPSILON * gap),
-                false => (0.5 * target).max(pace.share() * gap),
+                false => (0.5 * target).max(self.pace.share() * gap),
             };
             let steps = self.meter.steps;
             match self.improve_block::<T>(&survey.extremes, tolerance, polishings > 0)? {
                 None => return Ok(Pause::Ray),
                 Some(0) if gap > target && self.meter.limit().is_none() => return Ok(Pause::Stuck),
                 Some(moved) => {
-                    pace.record(
-                        self.block.len(),
+                    self.pace.record(Round {
+                        variables: self.block.len(),
                         moved,
-                        self.meter.steps - steps,
-                        self.meter.needed_newton,
-                    );
+                        steps: self.meter.steps - steps,
+                        needed_newton: self.meter.needed_newton,
+                        free: self.iterate.free,
+                        active_rows: self.rota.active.len(),
+                    });
                     changed = changed.saturating_add(moved + 16);
                 }
             }
@@ -129,11 +134,32 @@ impl Descent<'_, '_, '_> {
         }
     }
 
+    /// The variables that join the violators in the next block: `room` neighbours of the worst, or
+    /// else the last block's free variables.
+    fn companions(&self, survey: &Survey, levels: &[f64], room: usize) -> Result<Vec<u32>> {
+        if !self.pace.wants_neighbours() {
+            let is_free = |&v: &u32| self.iterate.freedom[v as usize].is_free();
+            return Ok(self.block.iter().copied().filter(is_free).collect());
+        }
+        neighbourhood::nearest(
+            self.meter.context,
+            (self.cache.gram(), self.cache.members(), self.precision),
+            (&self.iterate, &self.rota.active, levels),
+            survey.worst(self.round as usize),
+            room,
+        )
+    }
+
     fn obstacle(&mut self, survey: &Survey, out_of_patience: bool) -> Option<Pause> {
         let gap = survey.gap();
         let first_gap = *self.first_gap.get_or_insert(gap);
         let tight = self.precision == Precision::Exact || self.cache.gram().features().is_some();
-        let noise = survey.error / if tight { FLOOR_PESSIMISM } else { PESSIMISM };
+        let noise = survey.error
+            / match (tight, self.pace.is_hard()) {
+                (true, _) => FLOOR_PESSIMISM,
+                (false, true) => HARD_PESSIMISM,
+                (false, false) => PESSIMISM,
+            };
         if gap > RUNAWAY * first_gap.max(1.0) && self.iterate.problem.has_open_box() {
             Some(Pause::Ray)
         } else if let Some(status) = self.meter.limit() {

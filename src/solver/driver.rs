@@ -199,6 +199,7 @@ impl<'a> Solver<'a> {
             iterate,
             rota,
             meter,
+            pace: Pace::new(self.gram, count, settings),
             precision: self.precision,
             settings,
             cache: &mut self.cache,

@@ -76,6 +76,8 @@ pub struct Iterate<'a> {
     /// Kβ for each row. It lags for rows that shrinking has set aside.
     pub fitted: &'a mut [Estimate],
     pub freedom: Vec<Freedom>,
+    /// The number of free variables.
+    pub free: usize,
     /// p − Dβ
     base: Vec<f64>,
 }
@@ -88,6 +90,7 @@ impl<'a> Iterate<'a> {
             beta,
             fitted,
             freedom: vec![Freedom(0); count],
+            free: 0,
             base: vec![0.0; count],
         };
         (0..count).for_each(|v| iterate.set(v, iterate.beta[v]));
@@ -101,7 +104,9 @@ impl<'a> Iterate<'a> {
         self.beta[v] = beta;
         self.base[v] = variable.linear - variable.ridge * beta;
         let moves = u8::from(beta < variable.upper) | u8::from(beta > variable.lower) << 1;
+        self.free -= usize::from(self.freedom[v].is_free());
         self.freedom[v] = Freedom(moves | variable.group << 2);
+        self.free += usize::from(self.freedom[v].is_free());
     }
 
     #[inline(always)]

@@ -15,6 +15,7 @@ mod descent;
 mod driver;
 mod iterate;
 mod meter;
+mod neighbourhood;
 mod pace;
 mod primal_newton;
 mod problem;

@@ -1,4 +1,5 @@
-//! How large each round's block is. Counted work decides, never the clock, so that results repeat.
+//! The size and kind of each round's block. Counted work decides, never the clock, so that results
+//! repeat.
 
 use super::{Method, Settings};
 use crate::kernel::Gram;
@@ -22,6 +23,23 @@ const HARD_STEPS: u64 = 8;
 /// The cost of a round for each active row, apart from kernel work, in multiply-adds.
 const ROW_OVERHEAD: f64 = 600.0;
 const FEWEST_VIOLATORS: usize = 64;
+/// Blocks of neighbours begin once the free variables, too many for a block, have each moved so
+/// often. A well-conditioned problem has ended by then, and would gain nothing.
+const SCATTERED_SWEEPS: f64 = 4.0;
+/// From then on one round in so many still takes scattered violators, which even out the level.
+const SCATTERED_EVERY: u32 = 3;
+
+/// How a round went.
+pub struct Round {
+    /// The variables in its block, and the rows that they moved.
+    pub variables: usize,
+    pub moved: usize,
+    pub steps: u64,
+    pub needed_newton: bool,
+    /// The whole problem's free variables afterwards.
+    pub free: usize,
+    pub active_rows: usize,
+}
 
 pub struct Pace {
     /// The caller's own block size.
@@ -31,6 +49,12 @@ pub struct Pace {
     by_gradient: bool,
     moved: usize,
     hard: bool,
+    /// Whether the kernel falls with distance, so that rows have neighbours.
+    local: bool,
+    /// How often each free variable has moved while no block could hold them all.
+    sweeps: f64,
+    /// The latest rounds in a row in which none could.
+    crowded_rounds: u32,
 }
 
 impl Pace {
@@ -47,6 +71,9 @@ impl Pace {
             by_gradient,
             moved: 0,
             hard: false,
+            local: gram.kernel().is_rbf() && fixed.is_none(),
+            sweeps: 0.0,
+            crowded_rounds: 0,
         }
     }
 
@@ -70,7 +97,7 @@ impl Pace {
         let size = size.min(self.largest);
         // So many violators make a block that costs about as much as a round's other overheads.
         let balanced = (active_rows as f64 * ROW_OVERHEAD / self.entry_cost).sqrt() as usize;
-        let most = if self.hard { size / 8 } else { size / 2 };
+        let most = if self.hard || self.wants_neighbours() { size / 8 } else { size / 2 };
         (size, balanced.max(self.moved).min(most).max(FEWEST_VIOLATORS))
     }
 
@@ -79,9 +106,26 @@ impl Pace {
         if self.by_gradient { GRADIENT_SHARE } else { SMO_SHARE }
     }
 
-    /// Notes how a round went.
-    pub fn record(&mut self, variables: usize, moved: usize, steps: u64, needed_newton: bool) {
+    /// Whether the blocks have proved ill-conditioned.
+    pub fn is_hard(&self) -> bool {
+        self.hard
+    }
+
+    /// Whether the next block is to be a [`neighbourhood`](super::neighbourhood).
+    pub fn wants_neighbours(&self) -> bool {
+        let due = !self.crowded_rounds.is_multiple_of(SCATTERED_EVERY);
+        self.local && self.sweeps >= SCATTERED_SWEEPS && due
+    }
+
+    pub fn record(&mut self, round: Round) {
+        let Round { variables, moved, steps, needed_newton, free, active_rows } = round;
         self.moved = moved;
+        if free > self.next(active_rows).0 {
+            self.sweeps += moved as f64 / free as f64;
+            self.crowded_rounds += 1;
+        } else {
+            self.crowded_rounds = 0;
+        }
         self.hard |= match self.by_gradient {
             true => variables >= GRADIENT_BLOCK && needed_newton,
             false => {

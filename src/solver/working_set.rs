@@ -1,4 +1,4 @@
-//! Chooses the variables of the next block: violators, and the last block's free variables.
+//! Chooses the variables of the next block, starting with the violators.
 //!
 //! The very worst violators tend to be neighbours, of which one move cures all. So each
 //! violation is multiplied by a pseudo-random factor before the greatest are taken.
@@ -73,14 +73,18 @@ impl Survey {
         Extremes::gap(&self.extremes)
     }
 
-    /// Makes the next block, of `size` variables at most, from the last. Both list the newest
-    /// first.
-    pub fn renew(&self, iterate: &Iterate, block: &mut Vec<u32>, marks: &mut [bool], size: usize) {
-        let last = std::mem::take(block);
-        let kept = last.iter().filter(|&&v| iterate.freedom[v as usize].is_free());
-        let unmarked = |v: &&u32| !std::mem::replace(&mut marks[**v as usize], true);
-        block.extend(self.violators.iter().chain(kept).filter(unmarked).take(size));
+    /// A variable at one of the extremes, which take turns. The gap must be positive.
+    pub fn worst(&self, turn: usize) -> u32 {
+        self.violators[turn % self.violators.len().min(2 * self.extremes.len())]
+    }
+
+    /// The violators and then the `others`, each once, up to `size`. `marks` are clear, and stay so.
+    pub fn block(&self, others: &[u32], marks: &mut [bool], size: usize) -> Vec<u32> {
+        let unmarked = |v: &u32| !std::mem::replace(&mut marks[*v as usize], true);
+        let variables = self.violators.iter().chain(others).copied();
+        let block: Vec<u32> = variables.filter(unmarked).take(size).collect();
         block.iter().for_each(|&v| marks[v as usize] = false);
+        block
     }
 }
 
