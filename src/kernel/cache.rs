@@ -214,7 +214,7 @@ impl<'a> ColumnCache<'a> {
         weights: &[f64],
     ) -> Result<Vec<Estimate>> {
         self.cover::<T>(rows, precision);
-        if self.gram.suits_one_block(rows.len()) && !columns.is_empty() {
+        if self.gram.suits_whole_matrix(rows.len()) && !columns.is_empty() {
             self.complete::<T>(context)?;
         }
         self.admit::<T>(context, columns, |_| false)?;

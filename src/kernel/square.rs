@@ -30,22 +30,20 @@ impl Square {
 
 impl Gram<'_> {
     /// Computes the square of each run of indices once, for all the problems that join two runs.
-    /// It does so only where those are single blocks of costly entries, and `budget` allows.
-    /// Returns the bytes taken.
+    /// It does so only where those want all of their costly entries, as single blocks or
+    /// `repeated` problems do, and `budget` allows. Returns the bytes taken.
     pub fn share_squares(
         &mut self,
         context: &Context,
         starts: &[u32],
-        budget: usize,
+        (repeated, budget): (bool, usize),
     ) -> Result<usize> {
         let runs = || starts.windows(2).map(|span| span[0]..span[1]).filter(|run| !run.is_empty());
         let bytes = runs().map(|run| run.len().pow(2) * size_of::<f64>()).sum();
         let costly = self.fastest() == Precision::Double && self.is_costly();
-        if !costly
-            || runs().count() < 3
-            || bytes > budget
-            || !runs().all(|run| self.suits_one_block(run.len()))
-        {
+        let whole = (repeated && self.features().is_none())
+            || runs().all(|run| self.suits_one_block(run.len()));
+        if !costly || !whole || runs().count() < 3 || bytes > budget {
             return Ok(0);
         }
         self.shared = context.map(runs(), usize::MAX, |run| {
@@ -55,6 +53,11 @@ impl Gram<'_> {
             Ok(Square { run, values })
         })?;
         Ok(bytes)
+    }
+
+    /// Whether a problem on so many rows does best to compute its whole matrix at once.
+    pub(crate) fn suits_whole_matrix(&self, rows: usize) -> bool {
+        self.suits_one_block(rows) || !self.shared.is_empty()
     }
 
     /// [`Self::block`] with `members` for both rows and columns.

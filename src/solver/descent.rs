@@ -185,7 +185,8 @@ impl Descent<'_, '_, '_> {
         let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
         cache.cover::<T>(&rota.active, self.precision);
         // A linear kernel updates through w, and needs no second copy of the block.
-        if self.whole && cache.gram().features().is_none() {
+        let whole = self.whole || cache.gram().suits_whole_matrix(iterate.beta.len());
+        if whole && cache.gram().features().is_none() {
             cache.complete::<T>(context)?;
         }
 

@@ -201,9 +201,13 @@ pub fn fit(
         Purpose { balanced: !matches!(data.targets, Targets::Absent), variables, repeated };
     let mut gram = Gram::new(context, data.kernel, data.x, present, purpose)?;
     gram.localise(context, &starts)?;
-    let budget =
-        settings.cache_bytes - gram.share_squares(context, &starts, settings.cache_bytes / 2)?;
-    settings.cache_bytes = budget / pair_count.min(2);
+    let budget = settings.cache_bytes
+        - gram.share_squares(context, &starts, (repeated, settings.cache_bytes / 2))?;
+    // Several pairs leave room for two at a time, blocks and all.
+    let block = Workspace::bytes(&gram, variables, &Settings { cache_bytes: 0, ..settings });
+    let half = (budget.saturating_add(BLOCK_ALLOWANCE) / 2).saturating_sub(block);
+    settings.cache_bytes =
+        if pair_count == 1 { budget } else { half.clamp(budget / 3, budget / 2) };
 
     let job =
         Job { context, data, runs, options: Options { settings, ..*options }, gram: &gram, starts };
