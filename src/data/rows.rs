@@ -1,7 +1,5 @@
 //! Rows shifted, scaled and rounded for the tile.
 
-use std::any::Any;
-
 use super::layout::UNUSED;
 use super::{Layout, Line, Matrix};
 use crate::runtime::Context;
@@ -38,11 +36,13 @@ impl<'a> Row<'a, f64> {
     }
 }
 
+/// A row's place among the values, and its [`Size`], flat to spare the padding.
 #[derive(Clone, Copy)]
 struct Head {
     start: usize,
+    squared_norm: f64,
     frequent: u32,
-    size: Size,
+    terms: u32,
 }
 
 /// A short run of prepared rows.
@@ -82,8 +82,9 @@ impl<T: Real> Rows<T> {
             row.resize(layout.slots, 0.0);
             layout.for_each_shifted(line, |feature, value| row[feature as usize] = scale * value);
         }
-        let size = Size { squared_norm: slices::dot(row, row), terms: row.len() as u32 };
-        self.heads.push(Head { start: self.values.len(), frequent: size.terms, size });
+        let (start, squared_norm) = (self.values.len(), slices::dot(row, row));
+        let terms = row.len() as u32;
+        self.heads.push(Head { start, squared_norm, frequent: terms, terms });
         self.values.extend(row.iter().map(|&value| T::from_f64(value)));
     }
 
@@ -103,8 +104,8 @@ impl<T: Real> Rows<T> {
             self.values.extend(values.iter().map(|&value| T::from_f64(value)));
         }
         let terms = (self.values.len() - start) as u32;
-        let size = Size { squared_norm: slices::dot(values, values), terms };
-        self.heads.push(Head { start, frequent: frequent as u32, size });
+        let squared_norm = slices::dot(values, values);
+        self.heads.push(Head { start, squared_norm, frequent: frequent as u32, terms });
     }
 
     /// Appends the entries whose slots lie in `range`, and counts them.
@@ -125,10 +126,16 @@ impl<T: Real> Rows<T> {
 
     #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_, T> {
-        let Head { start, frequent, size } = self.heads[index];
-        let span = start..start + size.terms as usize;
+        self.row_over(&self.values, index)
+    }
+
+    /// The same row, read from a copy of the values in any precision.
+    #[inline(always)]
+    fn row_over<'a, U>(&'a self, values: &'a [U], index: usize) -> Row<'a, U> {
+        let Head { start, squared_norm, frequent, terms } = self.heads[index];
+        let span = start..start + terms as usize;
         let slots = self.slots.get(span.clone()).unwrap_or_default();
-        Row { slots, values: &self.values[span], frequent, size }
+        Row { slots, values: &values[span], frequent, size: Size { squared_norm, terms } }
     }
 
     pub fn all(&self) -> Vec<Row<'_, T>> {
@@ -166,8 +173,8 @@ impl Scratch {
 /// All prepared rows of a data set, in float64 and on request in float32 too.
 #[derive(Default)]
 pub struct RowStore {
-    double: Vec<Rows<f64>>,
-    single: Vec<Rows<f32>>,
+    /// Runs of rows, each with its values in float32 or with none.
+    chunks: Vec<(Rows<f64>, Vec<f32>)>,
     /// A chunk has 2 to this power rows.
     chunk_bits: u32,
 }
@@ -180,31 +187,28 @@ impl RowStore {
         rows: &[u32],
         with_single: bool,
     ) -> Result<Self> {
-        memory::ensure(rows.len() * (64 + 12 * layout.row_terms))?;
+        memory::ensure(rows.len() * (32 + 12 * layout.row_terms))?;
         let work = 16 * rows.len() * x.row_cost();
         let chunk_bits = CHUNK_VALUES.div_ceil(layout.row_terms + 8).ilog2();
         let chunks = context.map(rows.chunks(1 << chunk_bits), work, |rows| {
             let mut double = Rows::<f64>::prepare(layout, scale, x, rows)?;
             double.slots.shrink_to_fit();
             double.values.shrink_to_fit();
-            let single = with_single.then(|| Rows {
-                heads: double.heads.clone(),
-                slots: double.slots.clone(),
-                values: double.values.iter().map(|&value| value as f32).collect(),
-            });
+            let values = if with_single { &double.values[..] } else { &[] };
+            let single = values.iter().map(|&value| value as f32).collect();
             Ok((double, single))
         })?;
-        let (double, single): (_, Vec<_>) = chunks.into_iter().unzip();
-        Ok(Self { double, single: single.into_iter().flatten().collect(), chunk_bits })
+        Ok(Self { chunks, chunk_bits })
     }
 
     #[inline(always)]
     pub fn row<T: Real>(&self, index: u32) -> Row<'_, T> {
-        let (single, double): (&dyn Any, &dyn Any) = (&self.single, &self.double);
-        let chunks: Option<&Vec<Rows<T>>> = single.downcast_ref().or(double.downcast_ref());
-        let index = index as usize;
-        chunks.expect("a real is f32 or f64")[index >> self.chunk_bits]
-            .row(index & ((1 << self.chunk_bits) - 1))
+        let (rows, single) = &self.chunks[index as usize >> self.chunk_bits];
+        let values = match size_of::<T>() == size_of::<f32>() {
+            true => bytemuck::cast_slice(single),
+            false => bytemuck::cast_slice(&rows.values),
+        };
+        rows.row_over(values, index as usize & ((1 << self.chunk_bits) - 1))
     }
 
     pub fn select<T: Real>(&self, indices: &[u32]) -> Vec<Row<'_, T>> {
@@ -212,6 +216,7 @@ impl RowStore {
     }
 
     pub fn sizes(&self) -> impl Iterator<Item = Size> {
-        self.double.iter().flat_map(|rows| &rows.heads).map(|head| head.size)
+        let heads = self.chunks.iter().flat_map(|(rows, _)| &rows.heads);
+        heads.map(|&Head { squared_norm, terms, .. }| Size { squared_norm, terms })
     }
 }

@@ -11,7 +11,7 @@ use super::projection::{Slice, Values};
 use super::{Problem, Settings, Solver, Status, Variable, Workspace};
 use crate::Result;
 use crate::data::{gather, indices};
-use crate::kernel::Gram;
+use crate::kernel::{Gram, Kernel};
 
 /// Under this many rows, the rounds are few anyway.
 const LEAST_ROWS: usize = 2500;
@@ -35,8 +35,9 @@ pub struct Start {
 
 /// Whether a problem is of the kind that such a start can help.
 pub fn suits(gram: &Gram, problem: &Problem, settings: &Settings) -> bool {
-    // A costly kernel does better to keep its columns, and a linear one has starts of its own.
-    let cheap = gram.features().is_none() && !gram.is_costly();
+    // A costly kernel does better to keep its columns, a linear one has starts of its own, and a
+    // subsample of a precomputed one misses the CPU's caches on every entry.
+    let cheap = !matches!(gram.kernel(), Kernel::Linear | Kernel::Precomputed) && !gram.is_costly();
     let unconstrained = settings.shrinking && settings.block_size.is_none() && !settings.history;
     cheap
         && unconstrained
@@ -95,6 +96,7 @@ fn find_at_odds(
     let levels: Vec<f64> = solution.levels.iter().map(|level| level.value).collect();
     let leads =
         Leads::new(problem, &fitted, &levels, (free, support.len() * members.len() / rows.len()));
+    drop(fitted);
     let beta = saturate(problem, &leads.values, SOFTNESS * leads.reach.max(settings.tol), meter)?;
     Ok(Some(Start { band: Some(leads.band(&beta)), beta }))
 }
@@ -122,14 +124,12 @@ fn thin(problem: &Problem, rows: &[u32]) -> Option<Problem> {
 fn saturate(problem: &Problem, leads: &[f64], softness: f64, meter: &Meter) -> Result<Vec<f64>> {
     let mut beta = vec![0.0; leads.len()];
     for (group, &total) in (0..).zip(&problem.totals) {
-        let members: Vec<usize> =
-            (0..leads.len()).filter(|&v| problem.variables[v].group == group).collect();
+        let members = || (0..leads.len()).filter(|&v| problem.variables[v].group == group);
         let each = |value: &dyn Fn(usize, &Variable) -> f64| -> Vec<f64> {
-            members.iter().map(|&v| value(v, &problem.variables[v])).collect()
+            members().map(|v| value(v, &problem.variables[v])).collect()
         };
-        let gain = each(&|_, variable| variable.width()).iter().sum::<f64>()
-            / members.len() as f64
-            / softness;
+        let room: f64 = members().map(|v| problem.variables[v].width()).sum();
+        let gain = room / members().count() as f64 / softness;
         let (mut point, lower, upper) =
             (each(&|v, _| gain * leads[v]), each(&|_, v| v.lower), each(&|_, v| v.upper));
         let slice = Slice {
@@ -139,7 +139,7 @@ fn saturate(problem: &Problem, leads: &[f64], softness: f64, meter: &Meter) -> R
             total,
         };
         slice.project(meter.context, &mut point, 0.0)?;
-        members.iter().zip(point).for_each(|(&v, value)| beta[v] = value);
+        members().zip(point).for_each(|(v, value)| beta[v] = value);
     }
     Ok(beta)
 }
