@@ -4,6 +4,7 @@
 //! own disjoint memory. A full cache gives up only columns that are not expected to change
 //! again. It does not rotate the others: against a scan longer than itself, that would miss always.
 
+use super::square::by_halves;
 use super::{Columns, Estimate, Gram, Kernel, Precision, Weights};
 use crate::Result;
 use crate::data::{Size, gather, indices};
@@ -185,20 +186,23 @@ impl<'a> ColumnCache<'a> {
         let place = |member: &u32| self.rows.partition_point(|row| row < member);
         let offset = |place: usize| place / BAND * self.band_stride + place % BAND;
         let offsets: Vec<usize> = block.iter().map(place).map(offset).collect();
-        let contiguous = offsets.iter().copied().eq(0..block.len());
-        let tasks = block.chunks(RUN).zip(out.chunks_mut(RUN * stride));
-        context.for_each(tasks, 16 * block.len() * block.len(), |(members, out)| {
-            for (&member, out) in members.iter().zip(out.chunks_mut(stride)) {
-                if let Some(slot) = self.slot(member) {
-                    let column =
-                        &bytemuck::cast_slice::<_, T>(self.values)[slot * self.slot_stride..];
-                    if contiguous {
-                        out[..block.len()].copy_from_slice(&column[..block.len()]);
-                    } else {
-                        out.iter_mut()
-                            .zip(&offsets)
-                            .for_each(|(out, &offset)| *out = column[offset]);
-                    }
+        let column = |member: u32| {
+            Some(
+                &bytemuck::cast_slice::<_, T>(self.values)[self.slot(member)? * self.slot_stride..],
+            )
+        };
+        if offsets.iter().copied().eq(0..block.len()) {
+            for (&member, out) in block.iter().zip(out.chunks_mut(stride)) {
+                if let Some(kept) = column(member) {
+                    out[..block.len()].copy_from_slice(&kept[..block.len()]);
+                }
+            }
+            return Ok(());
+        }
+        by_halves(context, out, (block.len(), stride, 16), |band, out| {
+            for (&member, out) in block[band.clone()].iter().zip(out.chunks_mut(stride)) {
+                if let Some(kept) = column(member) {
+                    out.iter_mut().zip(&offsets[..band.end]).for_each(|(out, &at)| *out = kept[at]);
                 }
             }
             Ok(())

@@ -10,8 +10,6 @@ use crate::simd::Real;
 
 /// Rows mirrored together, which makes each read a whole cache line or two.
 const MIRRORED_ROWS: usize = 16;
-/// Rows whose part of the diagonal is computed whole.
-const BAND_ROWS: usize = 32;
 
 /// The float64 block of a run of indices with itself.
 pub struct Square {
@@ -69,7 +67,11 @@ impl Gram<'_> {
         (out, stride): (&mut [T], usize),
     ) -> Result<()> {
         if self.tiled(precision).is_none() {
-            return self.square_by_halves(context, members, (out, stride));
+            let shape = (members.len(), stride, self.entry_cost());
+            return by_halves(context, out, shape, |band, out| {
+                let span = (&members[band.clone()], &members[..band.end]);
+                self.block(context, precision, span, out, stride)
+            });
         }
         let holding = |index: Option<&u32>| {
             self.shared.iter().find(|square| index.is_some_and(|i| square.run.contains(i)))
@@ -95,25 +97,40 @@ impl Gram<'_> {
         )?;
         mirror(context, out, stride, 0..split)
     }
+}
 
-    /// Without the tile, an entry costs more than its mirror image.
-    fn square_by_halves<T: Real>(
-        &self,
-        context: &Context,
-        members: &[u32],
-        (out, stride): (&mut [T], usize),
-    ) -> Result<()> {
-        let count = members.len();
-        let bands = (0..count).step_by(BAND_ROWS).map(|top| top..count.min(top + BAND_ROWS));
-        let tasks = bands.clone().zip(out.chunks_mut(BAND_ROWS * stride));
-        context.for_each(tasks, count * count * self.entry_cost(), |(band, out)| {
-            let span = (&members[band.clone()], &members[..band.end]);
-            self.block(context, Precision::Exact, span, out, stride)
-        })?;
-        bands.into_iter().try_for_each(|band| {
-            mirror(context, &mut out[band.start * stride..count * stride], stride, band)
-        })
+/// Fills a symmetric matrix of `count` rows, each entry of which has that `cost`. `fill` gets a band
+/// of rows, and owes them their columns up to the band's end. The rest is mirrored.
+pub fn by_halves<T: Real>(
+    context: &Context,
+    out: &mut [T],
+    (count, stride, cost): (usize, usize, usize),
+    fill: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let out = &mut out[..count * stride];
+    let bands = (0..count).step_by(MIRRORED_ROWS).map(|top| top..count.min(top + MIRRORED_ROWS));
+    let tasks = bands.zip(out.chunks_mut(MIRRORED_ROWS * stride));
+    context.for_each(tasks, count * count * cost, |(band, out)| fill(band, out))?;
+    mirror_triangle(context, out, stride, 0..count)
+}
+
+/// Mirrors all that lies under the diagonal bands of these rows, with which `out` begins.
+fn mirror_triangle<T: Real>(
+    context: &Context,
+    out: &mut [T],
+    stride: usize,
+    rows: Range<usize>,
+) -> Result<()> {
+    if rows.len() <= MIRRORED_ROWS {
+        return Ok(());
     }
+    let middle = rows.start + (rows.len() / 2).next_multiple_of(MIRRORED_ROWS);
+    mirror(context, out, stride, rows.start..middle)?;
+    let (upper, lower) = out.split_at_mut((middle - rows.start) * stride);
+    let halves = [(upper, rows.start..middle), (lower, middle..rows.end)];
+    context.for_each(halves, 16 * rows.len() * rows.len(), |(out, rows)| {
+        mirror_triangle(context, out, stride, rows)
+    })
 }
 
 /// `out` holds a symmetric matrix from row `band.start` on, and the band's columns are filled

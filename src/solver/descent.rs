@@ -123,6 +123,7 @@ impl Descent<'_, '_, '_> {
                         variables: self.block.len(),
                         moved,
                         steps: self.meter.steps - steps,
+                        gap,
                         needed_newton: self.meter.needed_newton,
                         free: self.iterate.free,
                         active_rows: self.rota.active.len(),

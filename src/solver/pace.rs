@@ -24,8 +24,10 @@ const HARD_STEPS: u64 = 8;
 const ROW_OVERHEAD: f64 = 600.0;
 const FEWEST_VIOLATORS: usize = 64;
 /// Blocks of neighbours begin once the free variables, too many for a block, have each moved so
-/// often. A well-conditioned problem has ended by then, and would gain nothing.
-const SCATTERED_SWEEPS: f64 = 4.0;
+/// often, and so often again for each digit that the gap has gained. A well-conditioned problem
+/// is faster than that, and would gain nothing.
+const SCATTERED_SWEEPS: f64 = 2.0;
+const SWEEPS_PER_DIGIT: f64 = 3.0;
 /// From then on one round in so many still takes scattered violators, which even out the level.
 const SCATTERED_EVERY: u32 = 3;
 
@@ -35,6 +37,8 @@ pub struct Round {
     pub variables: usize,
     pub moved: usize,
     pub steps: u64,
+    /// The gap before it.
+    pub gap: f64,
     pub needed_newton: bool,
     /// The whole problem's free variables afterwards.
     pub free: usize,
@@ -53,8 +57,11 @@ pub struct Pace {
     local: bool,
     /// How often each free variable has moved while no block could hold them all.
     sweeps: f64,
-    /// The latest rounds in a row in which none could.
+    /// The latest rounds in a row in which none could, and the widest gap in any such round.
     crowded_rounds: u32,
+    widest_gap: f64,
+    /// Whether those rounds have proved slow.
+    crawling: bool,
 }
 
 impl Pace {
@@ -74,6 +81,8 @@ impl Pace {
             local: gram.kernel().is_rbf() && fixed.is_none(),
             sweeps: 0.0,
             crowded_rounds: 0,
+            widest_gap: 0.0,
+            crawling: false,
         }
     }
 
@@ -113,16 +122,18 @@ impl Pace {
 
     /// Whether the next block is to be a [`neighbourhood`](super::neighbourhood).
     pub fn wants_neighbours(&self) -> bool {
-        let due = !self.crowded_rounds.is_multiple_of(SCATTERED_EVERY);
-        self.local && self.sweeps >= SCATTERED_SWEEPS && due
+        self.local && self.crawling && !self.crowded_rounds.is_multiple_of(SCATTERED_EVERY)
     }
 
     pub fn record(&mut self, round: Round) {
-        let Round { variables, moved, steps, needed_newton, free, active_rows } = round;
+        let Round { variables, moved, steps, gap, needed_newton, free, active_rows } = round;
         self.moved = moved;
         if free > self.next(active_rows).0 {
             self.sweeps += moved as f64 / free as f64;
             self.crowded_rounds += 1;
+            self.widest_gap = self.widest_gap.max(gap);
+            let digits = (self.widest_gap / gap).log10();
+            self.crawling |= self.sweeps > SCATTERED_SWEEPS + SWEEPS_PER_DIGIT * digits;
         } else {
             self.crowded_rounds = 0;
         }
