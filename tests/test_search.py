@@ -62,6 +62,7 @@ GRID = {"C": [10, 0.3, 1000], "gamma": [0.01, 0.1]}
 CASES = {
     "plain": ({}, {}, X, y, {}),
     "wide, several classes": ({}, {"scoring": "f1_macro"}, *blobs(450, 3, width=150), {}),
+    "shared squares": ({}, {"cv": 2}, *blobs(1200, 3, width=150), {}),
     "coarse start": ({}, {"cv": 3}, *curved(4200), {}),
     "groups": (
         {},
