@@ -168,34 +168,26 @@ def linear(folder):
 
 
 def search(folder):
-    for name, rows, peer in [
-        ("magic", None, None),
-        ("usps-poly", None, None),
-        ("magic", 4000, "intelex"),
-        ("usps-poly", 2000, "intelex"),
-    ]:
-        if peer is None or peer in PEERS:
-            X, y = (part[:rows] for part in CASES[name].load(folder)[:2])
-            ours = margrave.SVCCV().fit(X, y)
-            grid = GridSearchCV(
-                PEERS[peer]() if peer else margrave.SVC(),
-                {"C": ours.Cs_, "gamma": ours.gammas_},
-                n_jobs=-1,
-            )
-            race(
-                f"SVCCV, {CASES[name].data}, {len(y):,} rows",
-                partial(ours.fit, X, y),
-                {f"GridSearchCV, {peer or 'Margrave'}": partial(grid.fit, X, y)},
-            )
+    for name in ("magic", "usps-poly"):
+        X, y = CASES[name].load(folder)[:2]
+        ours = margrave.SVCCV().fit(X, y)
+        grid = {"C": ours.Cs_, "gamma": ours.gammas_}
+        for library, kind in ({"Margrave": margrave.SVC} | PEERS).items():
+            if library != "scikit-learn":
+                theirs = partial(GridSearchCV(kind(), grid, n_jobs=-1).fit, X, y)
+                title = f"SVCCV, {CASES[name].data}"
+                race(title, partial(ours.fit, X, y), {f"GridSearchCV, {library}": theirs})
 
 
 def threads(folder):
-    for name in ("magic-large-c", "covtype-50k", "mnist-60k"):
+    """The serial share s follows from Amdahl's law: two threads take s + (1 − s)/2 of one's time."""
+    for name in ("magic-large-c", "covtype-50k", "mnist-60k", "covtype-500k"):
         data = CASES[name].load(folder)[:2]
         one, two = (
-            partial(margrave.SVC(**CASES[name].params, n_jobs=count).fit, *data) for count in (1, 2)
+            best_time(partial(margrave.SVC(**CASES[name].params, n_jobs=count).fit, *data))
+            for count in (1, 2)
         )
-        race(f"two threads, {name}", two, {"one thread": one})
+        print(f"| {name} | {one:.3g} | {two:.3g} | {one / two:.2f}x | {2 * two / one - 1:.0%} |")
 
 
 def memory(_):

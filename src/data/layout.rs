@@ -152,19 +152,12 @@ fn choose_shifts(sample: &[Line], columns: usize) -> Result<(Vec<u32>, Vec<f64>)
         });
     }
     features.sort_unstable();
-    let mut votes = vec![Vote::default(); features.len()];
-    for &line in sample {
-        for (vote, &feature) in votes.iter_mut().zip(&features) {
-            vote.count(match line {
-                Line::Dense(values) => values[feature as usize],
-                Line::Sparse(held, values) => {
-                    held.binary_search(&feature).map_or(0.0, |k| values[k])
-                }
-            });
-        }
-    }
-    let shifts = votes.iter().map(|vote| vote.shift(sample.len()));
-    Ok(features.into_iter().zip(shifts).filter(|&(_, shift)| shift != 0.0).unzip())
+    let shifted = features.into_iter().map(|feature| {
+        let mut vote = Vote::default();
+        sample.iter().for_each(|line| vote.count(line.value(feature)));
+        (feature, vote.shift(sample.len()))
+    });
+    Ok(shifted.filter(|&(_, shift)| shift != 0.0).unzip())
 }
 
 /// Boyer and Moore's majority vote, among the values that repeat their predecessor.

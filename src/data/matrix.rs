@@ -194,6 +194,15 @@ impl<'a> Line<'a> {
         values
     }
 
+    /// The value of a feature, stored or not.
+    #[inline(always)]
+    pub fn value(self, feature: u32) -> f64 {
+        match self {
+            Self::Dense(values) => values[feature as usize],
+            Self::Sparse(held, values) => held.binary_search(&feature).map_or(0.0, |k| values[k]),
+        }
+    }
+
     /// Fails if any value is NaN or infinite.
     pub fn check(self) -> Result<()> {
         let values = self.values();

@@ -11,6 +11,8 @@ use crate::simd::{Real, lanes};
 
 /// Slots transposed at a time, so that the writes stay in L1.
 const TRANSPOSED_SLOTS: usize = 64;
+/// Columns transposed at a time, so that each write is a run.
+const TRANSPOSED_COLUMNS: usize = 8;
 
 /// Packed columns.
 pub struct Panels<T> {
@@ -109,12 +111,28 @@ fn fill<T: Real>(panel: &mut [T], width: usize, columns: &[Row<T>], sparse: bool
         return;
     }
     for (part, slots) in panel.chunks_mut(TRANSPOSED_SLOTS * width).enumerate() {
-        for (lane, column) in columns.iter().enumerate() {
-            let values = &column.values[part * TRANSPOSED_SLOTS..];
-            for (slot, &value) in slots.chunks_exact_mut(width).zip(values) {
-                slot[lane] = value;
-            }
+        let (groups, rest) = columns.as_chunks::<TRANSPOSED_COLUMNS>();
+        let first = part * TRANSPOSED_SLOTS;
+        for (lane, group) in (0..).step_by(TRANSPOSED_COLUMNS).zip(groups) {
+            transpose(slots, width, (first, lane), group);
         }
+        for (lane, column) in (columns.len() - rest.len()..).zip(rest) {
+            transpose(slots, width, (first, lane), &[*column]);
+        }
+    }
+}
+
+/// Writes `columns`, from slot `first` on, side by side from `lane` on.
+fn transpose<T: Real, const N: usize>(
+    slots: &mut [T],
+    width: usize,
+    (first, lane): (usize, usize),
+    columns: &[Row<T>; N],
+) {
+    let count = slots.len() / width;
+    let values = columns.each_ref().map(|column| &column.values[first..][..count]);
+    for (index, slot) in (0..count).zip(slots.chunks_exact_mut(width)) {
+        slot[lane..][..N].copy_from_slice(&values.map(|values| values[index]));
     }
 }
 

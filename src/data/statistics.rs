@@ -32,13 +32,16 @@ pub fn weighted_variance(context: &Context, x: &Matrix, weights: &[f64]) -> Resu
     mean_of(&|line| {
         let nonzeros = vectorized!(_ => line.values().iter().filter(|&&v| v != 0.0).count());
         let zeros = columns - nonzeros as f64;
-        sum_nonzeros(line, |value| (value - mean) * (value - mean)) + zeros * mean * mean
+        sum_nonzeros(line, move |value| (value - mean) * (value - mean)) + zeros * mean * mean
     })
 }
 
 /// Σ term(value) over the nonzero values. A feature always adds to the same strand.
 fn sum_nonzeros(line: Line, term: impl Fn(f64) -> f64) -> f64 {
-    let term = |value: f64| if value == 0.0 { 0.0 } else { term(value) };
+    // A mask, where a branch would keep the loop from being vectorised.
+    let term = move |value: f64| {
+        f64::from_bits(term(value).to_bits() & u64::from(value != 0.0).wrapping_neg())
+    };
     let mut strands = [0.0; STRANDS];
     match line {
         Line::Dense(values) => vectorized!(_ => {

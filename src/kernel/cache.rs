@@ -4,7 +4,7 @@
 //! own disjoint memory. A full cache gives up only columns that are not expected to change
 //! again. It does not rotate the others: against a scan longer than itself, that would miss always.
 
-use super::square::by_halves;
+use super::symmetry::by_halves;
 use super::{Columns, Estimate, Gram, Kernel, Precision, Weights};
 use crate::Result;
 use crate::data::{Size, gather, indices};

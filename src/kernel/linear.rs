@@ -96,13 +96,14 @@ impl<'a> Features<'a> {
 
     /// The nonzeros of a vector over slots, by the caller's features, ascending.
     pub fn by_feature(&self, w: &[f64]) -> Result<Vec<(u32, f64)>> {
-        let mut entries = memory::reserved(w.iter().filter(|&&w| w != 0.0).count())?;
-        entries.extend(
-            (0..)
-                .zip(w)
-                .filter(|(_, w)| **w != 0.0)
-                .map(|(slot, &w)| (self.layout.feature(slot), w)),
-        );
+        let mut entries = memory::zeroed(w.iter().filter(|&&w| w != 0.0).count() + 1)?;
+        // Every entry is written and only a nonzero is kept, which needs no branch.
+        let mut kept = 0;
+        for (slot, &w) in (0..).zip(w) {
+            entries[kept] = (self.layout.feature(slot), w);
+            kept += usize::from(w != 0.0);
+        }
+        entries.truncate(kept);
         // Frequent and rare features form two ascending runs, which this sort merges.
         entries.sort_by_key(|entry| entry.0);
         Ok(entries)

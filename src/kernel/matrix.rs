@@ -1,7 +1,7 @@
 //! A whole kernel matrix between two sets of rows.
 
 use super::columns::COSTLY;
-use super::square::mirror;
+use super::symmetry::mirror;
 use super::{Columns, Kernel, Precision};
 use crate::data::{Layout, Matrix, RowStore, indices};
 use crate::error::require;

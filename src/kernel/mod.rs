@@ -12,6 +12,7 @@ mod matrix;
 mod precomputed;
 mod rounding;
 mod square;
+mod symmetry;
 mod tile;
 
 pub(crate) use cache::ColumnCache;

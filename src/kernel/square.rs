@@ -1,15 +1,16 @@
-//! Square blocks: their symmetry, and the parts that the pairs of a class have in common.
+//! Square blocks, and the parts that the pairs of a class have in common.
 
 use std::ops::Range;
 
+use super::symmetry::{by_halves, mirror};
 use super::{Gram, Precision};
 use crate::Result;
 use crate::memory::Buffer;
 use crate::runtime::Context;
 use crate::simd::Real;
 
-/// Rows mirrored together, which makes each read a whole cache line or two.
-const MIRRORED_ROWS: usize = 16;
+/// From this cost of an entry, in multiply-adds, copying it is cheaper than computing it again.
+const SHARED_COST: usize = 40;
 
 /// The float64 block of a run of indices with itself.
 pub struct Square {
@@ -28,7 +29,7 @@ impl Square {
 
 impl Gram<'_> {
     /// Computes the square of each run of indices once, for all the problems that join two runs.
-    /// It does so only where those want all of their costly entries, as single blocks or
+    /// It does so only where those want all of their entries, as single blocks or
     /// `repeated` problems do, and `budget` allows. Returns the bytes taken.
     pub fn share_squares(
         &mut self,
@@ -38,10 +39,10 @@ impl Gram<'_> {
     ) -> Result<usize> {
         let runs = || starts.windows(2).map(|span| span[0]..span[1]).filter(|run| !run.is_empty());
         let bytes = runs().map(|run| run.len().pow(2) * size_of::<f64>()).sum();
-        let costly = self.fastest() == Precision::Double && self.is_costly();
-        let whole = (repeated && self.features().is_none())
+        let pays = self.fastest() == Precision::Double && self.entry_cost() >= SHARED_COST;
+        let whole = (repeated && self.is_costly() && self.features().is_none())
             || runs().all(|run| self.suits_one_block(run.len()));
-        if !costly || !whole || runs().count() < 3 || bytes > budget {
+        if !pays || !whole || runs().count() < 3 || bytes > budget {
             return Ok(0);
         }
         self.shared = context.map(runs(), usize::MAX, |run| {
@@ -97,69 +98,4 @@ impl Gram<'_> {
         )?;
         mirror(context, out, stride, 0..split)
     }
-}
-
-/// Fills a symmetric matrix of `count` rows, each entry of which has that `cost`. `fill` gets a band
-/// of rows, and owes them their columns up to the band's end. The rest is mirrored.
-pub fn by_halves<T: Real>(
-    context: &Context,
-    out: &mut [T],
-    (count, stride, cost): (usize, usize, usize),
-    fill: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
-) -> Result<()> {
-    let out = &mut out[..count * stride];
-    let bands = (0..count).step_by(MIRRORED_ROWS).map(|top| top..count.min(top + MIRRORED_ROWS));
-    let tasks = bands.zip(out.chunks_mut(MIRRORED_ROWS * stride));
-    context.for_each(tasks, count * count * cost, |(band, out)| fill(band, out))?;
-    mirror_triangle(context, out, stride, 0..count)
-}
-
-/// Mirrors all that lies under the diagonal bands of these rows, with which `out` begins.
-fn mirror_triangle<T: Real>(
-    context: &Context,
-    out: &mut [T],
-    stride: usize,
-    rows: Range<usize>,
-) -> Result<()> {
-    if rows.len() <= MIRRORED_ROWS {
-        return Ok(());
-    }
-    let middle = rows.start + (rows.len() / 2).next_multiple_of(MIRRORED_ROWS);
-    mirror(context, out, stride, rows.start..middle)?;
-    let (upper, lower) = out.split_at_mut((middle - rows.start) * stride);
-    let halves = [(upper, rows.start..middle), (lower, middle..rows.end)];
-    context.for_each(halves, 16 * rows.len() * rows.len(), |(out, rows)| {
-        mirror_triangle(context, out, stride, rows)
-    })
-}
-
-/// `out` holds a symmetric matrix from row `band.start` on, and the band's columns are filled
-/// below the band. This fills the band's rows to the right of it.
-pub fn mirror<T: Real>(
-    context: &Context,
-    out: &mut [T],
-    stride: usize,
-    band: Range<usize>,
-) -> Result<()> {
-    let (top, below) = out.split_at_mut(band.len() * stride);
-    let work = 32 * band.len() * (below.len() / stride);
-    context.for_each(top.chunks_mut(MIRRORED_ROWS * stride).enumerate(), work, |(part, rows)| {
-        let (first, height) = (band.start + part * MIRRORED_ROWS, rows.len() / stride);
-        // A small tile in between keeps both the reads and the writes contiguous.
-        let mut tile = [[T::default(); MIRRORED_ROWS]; MIRRORED_ROWS];
-        for (column, sources) in
-            (band.end..).step_by(MIRRORED_ROWS).zip(below.chunks(MIRRORED_ROWS * stride))
-        {
-            for (index, source) in sources.chunks(stride).enumerate() {
-                tile.iter_mut()
-                    .zip(&source[first..first + height])
-                    .for_each(|(line, &value)| line[index] = value);
-            }
-            let width = sources.len() / stride;
-            rows.chunks_mut(stride).zip(&tile).for_each(|(row, line)| {
-                row[column..column + width].copy_from_slice(&line[..width])
-            });
-        }
-        Ok(())
-    })
 }

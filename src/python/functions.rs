@@ -51,7 +51,7 @@ pub fn weighted_variance(
     n_jobs: Option<i64>,
 ) -> PyResult<f64> {
     let (x, weights) = (x.matrix()?, elements(&weights)?);
-    run(py, (n_jobs, 4 * x.rows() * x.row_cost()), None, |context| {
+    run(py, (n_jobs, 16 * x.rows() * x.row_cost()), None, |context| {
         data::weighted_variance(context, &x, weights)
     })
 }

@@ -9,6 +9,43 @@ use crate::Result;
 use crate::kernel::{Gram, Precision};
 use crate::runtime::Context;
 
+/// Such blocks begin once the free variables have each moved so often, and so often again for each
+/// digit that the gap has gained. A well-conditioned problem is faster, and would gain nothing.
+const SCATTERED_SWEEPS: f64 = 2.0;
+const SWEEPS_PER_DIGIT: f64 = 3.0;
+/// From then on one round in so many still takes scattered violators, which even out the level.
+const SCATTERED_EVERY: u32 = 3;
+
+/// The course of the *crowded* rounds, after which no block could hold all free variables.
+#[derive(Default)]
+pub struct Crowding {
+    /// How often each free variable has moved in them.
+    sweeps: f64,
+    widest_gap: f64,
+    /// How many of the latest rounds were crowded.
+    streak: u32,
+    crawling: bool,
+}
+
+impl Crowding {
+    pub fn wants_neighbours(&self) -> bool {
+        self.crawling && !self.streak.is_multiple_of(SCATTERED_EVERY)
+    }
+
+    /// Notes a round: if it was crowded, the share of the free variables that moved, and its gap.
+    pub fn record(&mut self, crowded: Option<(f64, f64)>) {
+        let Some((share, gap)) = crowded else {
+            self.streak = 0;
+            return;
+        };
+        self.streak += 1;
+        self.sweeps += share;
+        self.widest_gap = self.widest_gap.max(gap);
+        let digits = (self.widest_gap / gap).log10();
+        self.crawling |= self.sweeps > SCATTERED_SWEEPS + SWEEPS_PER_DIGIT * digits;
+    }
+}
+
 /// The `count` variables nearest to `centre` among those that can move toward their level.
 pub fn nearest(
     context: &Context,

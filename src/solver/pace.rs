@@ -1,6 +1,7 @@
 //! The size and kind of each round's block. Counted work decides, never the clock, so that results
 //! repeat.
 
+use super::neighbourhood::Crowding;
 use super::{Method, Settings};
 use crate::kernel::Gram;
 
@@ -23,13 +24,6 @@ const HARD_STEPS: u64 = 8;
 /// The cost of a round for each active row, apart from kernel work, in multiply-adds.
 const ROW_OVERHEAD: f64 = 600.0;
 const FEWEST_VIOLATORS: usize = 64;
-/// Blocks of neighbours begin once the free variables, too many for a block, have each moved so
-/// often, and so often again for each digit that the gap has gained. A well-conditioned problem
-/// is faster than that, and would gain nothing.
-const SCATTERED_SWEEPS: f64 = 2.0;
-const SWEEPS_PER_DIGIT: f64 = 3.0;
-/// From then on one round in so many still takes scattered violators, which even out the level.
-const SCATTERED_EVERY: u32 = 3;
 
 /// How a round went.
 pub struct Round {
@@ -53,15 +47,8 @@ pub struct Pace {
     by_gradient: bool,
     moved: usize,
     hard: bool,
-    /// Whether the kernel falls with distance, so that rows have neighbours.
-    local: bool,
-    /// How often each free variable has moved while no block could hold them all.
-    sweeps: f64,
-    /// The latest rounds in a row in which none could, and the widest gap in any such round.
-    crowded_rounds: u32,
-    widest_gap: f64,
-    /// Whether those rounds have proved slow.
-    crawling: bool,
+    /// Present where blocks may be neighbourhoods.
+    crowding: Option<Crowding>,
 }
 
 impl Pace {
@@ -78,11 +65,7 @@ impl Pace {
             by_gradient,
             moved: 0,
             hard: false,
-            local: gram.kernel().is_rbf() && fixed.is_none(),
-            sweeps: 0.0,
-            crowded_rounds: 0,
-            widest_gap: 0.0,
-            crawling: false,
+            crowding: (gram.kernel().is_rbf() && fixed.is_none()).then(Crowding::default),
         }
     }
 
@@ -122,20 +105,15 @@ impl Pace {
 
     /// Whether the next block is to be a [`neighbourhood`](super::neighbourhood).
     pub fn wants_neighbours(&self) -> bool {
-        self.local && self.crawling && !self.crowded_rounds.is_multiple_of(SCATTERED_EVERY)
+        self.crowding.as_ref().is_some_and(Crowding::wants_neighbours)
     }
 
     pub fn record(&mut self, round: Round) {
         let Round { variables, moved, steps, gap, needed_newton, free, active_rows } = round;
         self.moved = moved;
-        if free > self.next(active_rows).0 {
-            self.sweeps += moved as f64 / free as f64;
-            self.crowded_rounds += 1;
-            self.widest_gap = self.widest_gap.max(gap);
-            let digits = (self.widest_gap / gap).log10();
-            self.crawling |= self.sweeps > SCATTERED_SWEEPS + SWEEPS_PER_DIGIT * digits;
-        } else {
-            self.crowded_rounds = 0;
+        let crowded = free > self.next(active_rows).0;
+        if let Some(crowding) = &mut self.crowding {
+            crowding.record(crowded.then(|| (moved as f64 / free as f64, gap)));
         }
         self.hard |= match self.by_gradient {
             true => variables >= GRADIENT_BLOCK && needed_newton,
