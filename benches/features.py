@@ -180,7 +180,7 @@ def search(folder):
 
 
 def threads(folder):
-    """The serial share s follows from Amdahl's law: two threads take s + (1 − s)/2 of one's time."""
+    """The serial share s is Amdahl's: two threads take s + (1 − s)/2 of one's time."""
     for name in ("magic-large-c", "covtype-50k", "mnist-60k", "covtype-500k"):
         data = CASES[name].load(folder)[:2]
         one, two = (

@@ -122,7 +122,7 @@ LARGE = {
     "sigmoid": (SVC(kernel="sigmoid", gamma=0.05), lambda: curved(3000)),
     "distant cells": (SVC(gamma=3), lambda: islands(12_000)),
     "neighbours": (SVR(C=3, gamma=12), lambda: wavy(5000)),
-    "neighbours, two sums": (NuSVR(C=3, gamma=12, nu=0.15), lambda: wavy(5000)),
+    "neighbours, two sums": (NuSVR(C=3, gamma=12, nu=0.3), lambda: wavy(5000)),
     "no shrinking": (SVC(shrinking=False), lambda: curved(3000)),
     "cached columns": (SVC(), lambda: blobs(2000, 3, width=200)),
     "a cache too small": (SVC(cache_size=1), lambda: blobs(2000, 2, width=200)),

@@ -215,7 +215,8 @@ class BaseSVM(Persistent):
         if arrays["coef"] is not None:
             values, features, starts = arrays["coef"]
             shape = len(starts) - 1, rows.shape[1]
-            coef = csr((self._sign * values, features.view(np.int32), starts), shape=shape)
+            values *= self._sign
+            coef = csr((values, features.view(np.int32), starts), shape=shape)
             self._coef_ = coef if is_sparse else coef.toarray()
         if training.objects is not None:
             self.shape_fit_ = getattr(training.objects, "shape", rows.shape[:1])
