@@ -62,6 +62,12 @@ def print_tables(results: dict[str, dict]) -> None:
         )
 
 
+def ratio_to_stock(case: dict) -> float:
+    """Through the printed ratio, since Margrave's shortest times are printed with one digit."""
+    stock = case["sklearn"]
+    return case["ratios"][0] * stock[0] / min(stock, case.get("intelex", stock))[0]
+
+
 def draw(results: dict[str, dict], path: str) -> None:
     names = sorted(results, key=lambda name: results[name]["ratios"][0])
     figure, ax = plt.subplots(figsize=(7, 1.2 + 0.22 * len(names)), layout="constrained")
@@ -71,7 +77,7 @@ def draw(results: dict[str, dict], path: str) -> None:
         left=1,
         label="against the fastest peer",
     )
-    against_stock = [results[name]["sklearn"][0] / results[name]["margrave"][0] for name in names]
+    against_stock = [ratio_to_stock(results[name]) for name in names]
     ax.plot(
         against_stock, names, "o", color="tab:orange", markersize=4, label="against scikit-learn"
     )

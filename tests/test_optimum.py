@@ -133,6 +133,7 @@ LARGE = {
     "nu regression": (NuSVR(), lambda: wavy(3000)),
     "one class": (OneClassSVM(nu=0.2), lambda: curved(3000)),
     "text": (SVC(C=10), lambda: documents(1200, vocabulary=3000)),
+    "linear text, one block a pair": (SVC(kernel="linear", C=30), lambda: documents(700, 3, 3000)),
     "linear text": (SVC(kernel="linear"), lambda: documents(1200, vocabulary=3000)),
 }
 

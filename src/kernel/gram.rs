@@ -79,7 +79,10 @@ impl<'a> Gram<'a> {
         let linear = kernel == Kernel::Linear;
         let layout = Layout::choose(x, &rows, kernel.is_rbf() || (linear && purpose.balanced))?;
         let kept = purpose.repeated && Columns::<f32>::entry_cost(&layout) >= COSTLY;
-        let double = linear || kept || is_one_block(purpose.variables, layout.slots);
+        let one_block = is_one_block(purpose.variables, layout.slots);
+        // Linear scores come through w in float64, so a large block of text need not be as exact.
+        let text = linear && layout.sparse && one_block && purpose.variables > WHOLE_VARIABLES;
+        let double = (linear || kept || one_block) && !text;
         let store = RowStore::prepare(context, (&layout, kernel.scale()), x, &rows, !double)?;
         if !store.sizes().all(|size| kernel.magnitude(size.squared_norm).powi(2) < 1e290) {
             return Err(Error::Overflow);

@@ -39,7 +39,8 @@ impl Gram<'_> {
     ) -> Result<usize> {
         let runs = || starts.windows(2).map(|span| span[0]..span[1]).filter(|run| !run.is_empty());
         let bytes = runs().map(|run| run.len().pow(2) * size_of::<f64>()).sum();
-        let pays = self.fastest() == Precision::Double && self.entry_cost() >= SHARED_COST;
+        let serves = self.fastest() == Precision::Double || self.features().is_some();
+        let pays = serves && self.entry_cost() >= SHARED_COST;
         let whole = (repeated && self.is_costly() && self.features().is_none())
             || runs().all(|run| self.suits_one_block(run.len()));
         if !pays || !whole || runs().count() < 3 || bytes > budget {
@@ -78,7 +79,7 @@ impl Gram<'_> {
             self.shared.iter().find(|square| index.is_some_and(|i| square.run.contains(i)))
         };
         let joined = |(upper, lower): &(&Square, &Square)| {
-            precision == Precision::Double
+            precision < Precision::Exact
                 && upper.run.clone().chain(lower.run.clone()).eq(members.iter().copied())
         };
         let Some((upper, lower)) =

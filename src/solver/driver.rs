@@ -180,9 +180,10 @@ impl<'a> Solver<'a> {
         let whole =
             settings.block_size.map_or(self.gram.suits_one_block(count), |size| count <= size);
         meter.sees_every_step = whole && settings.history;
-        if whole {
-            self.precision = self.precision.max(Precision::Double);
-        }
+        let double = whole && self.gram.features().is_none();
+        let least =
+            self.gram.fastest().max(if double { Precision::Double } else { Precision::Single });
+        self.precision = self.precision.max(least);
         self.jump(context, problem, &mut beta)?;
         let mut primal = None;
         if !whole && settings.method == Method::Auto && meter.limit().is_none() {
@@ -212,10 +213,7 @@ impl<'a> Solver<'a> {
         };
         let (certificate, status) = converge(&mut descent, (self.gram, self.members))?;
         let Descent { iterate: Iterate { beta, .. }, mut meter, .. } = descent;
-        (self.coefficients, self.precision) = (
-            problem.coefficients(&beta),
-            self.gram.fastest().max(if whole { Precision::Double } else { Precision::Single }),
-        );
+        (self.coefficients, self.precision) = (problem.coefficients(&beta), least);
         self.levels = certificate.levels.iter().map(|level| level.value).collect();
         meter.objective = certificate.objective.value;
         meter.observe(certificate.gap);
