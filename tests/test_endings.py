@@ -155,6 +155,12 @@ def test_a_nu_too_small_for_the_overlap_is_named():
     assert np.isfinite(model.decision_function(X)).all()
 
 
+def test_a_gradient_step_far_longer_than_the_box_keeps_the_sum():
+    X, y = curved(150)
+    model = SVC(C=1e-5, kernel="poly", gamma=1e-6, solver="projected_gradient").fit(X, y)
+    assert judge(model, X, y).violation <= model.tol
+
+
 def test_a_slice_of_the_sweep_has_no_false_claim_or_needless_warning():
     endings = {seed: sweep.ending(seed) for seed in range(400)}
     assert {

@@ -57,6 +57,12 @@ def test_a_long_vector_matches_the_sorting_method(scale):
     )
 
 
+@pytest.mark.parametrize(("size", "width"), [(1e20, 1.0), (1e300, 1e-300)])
+def test_a_box_narrower_than_the_points_rounding_still_meets_its_total(size, width):
+    x = box_hyperplane([size, size, -size], np.ones(3), 0, width, width / 2)
+    assert_allclose(x, [width / 4, width / 4, 0])
+
+
 def test_sets_without_an_interior_are_not_empty():
     assert_allclose(simplex([3, -1], total=0), [0, 0])
     assert_allclose(box_hyperplane([9, -9], [1, 2], 0, 1, total=3), [1, 1])

@@ -51,7 +51,9 @@ pub fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certifi
             Certificate::issue(context, rows, &mut descent.iterate, descent.precision, tol)?;
         let Certificate { gap, bound, objective, .. } = certificate;
         if bound <= tol {
-            return Ok((certificate, verdict));
+            // The gap proves nothing about a point that is not feasible.
+            let feasible = descent.iterate.problem.meets_totals(&descent.iterate.beta);
+            return Ok((certificate, if feasible { verdict } else { Status::Stalled }));
         }
         let error = bound - gap;
         let improved = objective.value + objective.error < last_objective;

@@ -13,6 +13,8 @@ use crate::simd::slices::ExactSum;
 
 /// The ν forms have two groups; all others have one.
 pub const MOST_GROUPS: usize = 2;
+/// The drift of a group's sum, relative to its terms, that still counts as rounding.
+const SUM_ERROR: f64 = 1e-9;
 
 /// One variable's part of the program. Its box always holds zero.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -84,6 +86,16 @@ impl Problem {
 
     pub(crate) fn has_open_box(&self) -> bool {
         self.variables.iter().any(|variable| variable.width() == f64::INFINITY)
+    }
+
+    /// Whether each group of `beta` has its sum, but for rounding.
+    pub(crate) fn meets_totals(&self, beta: &[f64]) -> bool {
+        (0..).zip(&self.totals).all(|(group, total)| {
+            let members = beta.iter().zip(&self.variables).filter(|(_, v)| v.group == group);
+            let terms = members.map(|(&beta, _)| beta);
+            let mass: f64 = terms.clone().map(f64::abs).sum();
+            (ExactSum::of(terms) - total).abs() <= SUM_ERROR * mass
+        })
     }
 
     /// Makes `beta` feasible, and changes few variables to do so.

@@ -16,6 +16,10 @@ use crate::simd::{Vector, constant, load_padded, slices, store_part, vectorized}
 
 /// Entries summed in one run. Short runs keep the rounding of a long sum small.
 const RUN: usize = 1 << 13;
+/// A sum that misses its total by so many of its own roundings calls for a finer search.
+const COARSE: f64 = 1e6;
+/// Each such search gains float64's whole precision, and so many span its range.
+const REFINEMENTS: usize = 40;
 
 /// One value for each entry.
 #[derive(Debug, Clone, Copy)]
@@ -63,11 +67,35 @@ impl Slice<'_> {
     ///
     /// The set must not be empty; if it is, the result is the corner nearest to the hyperplane.
     pub fn project(&self, context: &Context, point: &mut [f64], guess: f64) -> Result<f64> {
+        let (mut multiplier, mut last) = self.search(context, point, guess)?;
+        // A box may be narrower than the rounding of its entry, and the sum then jumps past the
+        // total. Taking λa out of the point brings those entries near zero, where floats are finer.
+        let mut taken = 0.0;
+        for _ in 0..REFINEMENTS {
+            if last.value.abs() <= COARSE * last.tolerance || !multiplier.is_normal() {
+                break;
+            }
+            (0..).zip(&mut *point).for_each(|(i, v)| *v -= multiplier * self.weights.at(i));
+            taken += multiplier;
+            (multiplier, last) = self.search(context, point, 0.0)?;
+        }
+        // What λ is too coarse to express goes onto the free entries as a second, tiny step.
+        let remainder = if last.fall > 0.0 { last.value / last.fall } else { 0.0 };
+        let work = 8 * point.len();
+        context.for_each(point.chunks_mut(RUN).enumerate(), work, |(run, part)| {
+            vectorized!(simd => self.shift(simd, part, run * RUN, (multiplier, remainder)));
+            Ok(())
+        })?;
+        Ok(taken + multiplier)
+    }
+
+    /// The λ that best meets the total, and the sum there.
+    fn search(&self, context: &Context, point: &[f64], guess: f64) -> Result<(f64, Sample)> {
         let steepest = match self.weights {
             Values::Constant(weight) => weight * weight * point.len() as f64,
             Values::Each(weights) => vectorized!(_ => slices::dot(weights, weights)),
         };
-        let (multiplier, last) = root::find(guess, steepest, |multiplier| {
+        root::find(guess, steepest, |multiplier| {
             let runs = (0..point.len()).step_by(RUN).map(|at| at..point.len().min(at + RUN));
             let parts = context.map(runs, 8 * point.len(), |run| {
                 Ok(vectorized!(simd => self.sample(simd, point, run, multiplier)))
@@ -80,15 +108,7 @@ impl Slice<'_> {
                     tolerance: sum.tolerance + part.tolerance,
                 },
             ))
-        })?;
-        // What λ is too coarse to express goes onto the free entries as a second, tiny step.
-        let remainder = if last.fall > 0.0 { last.value / last.fall } else { 0.0 };
-        let work = 8 * point.len();
-        context.for_each(point.chunks_mut(RUN).enumerate(), work, |(run, part)| {
-            vectorized!(simd => self.shift(simd, part, run * RUN, (multiplier, remainder)));
-            Ok(())
-        })?;
-        Ok(multiplier)
+        })
     }
 
     /// Writes clip(v − λa) over one run of entries, which begins at entry `first`.
