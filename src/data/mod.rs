@@ -10,7 +10,9 @@ mod rows;
 mod statistics;
 
 pub(crate) use layout::Layout;
-pub(crate) use matrix::{Line, MOST_FEATURES};
+pub(crate) use matrix::Line;
+#[cfg(feature = "python")]
+pub(crate) use matrix::MOST_FEATURES;
 pub use matrix::{Matrix, SparseRows};
 pub(crate) use panels::{Panel, Panels};
 pub(crate) use rows::{Row, RowStore, Rows, Size};
