@@ -1,16 +1,13 @@
 """Times what compare.py does not, each beside its fastest peer.
 
-    python features.py breadth kernel_matrix simplex memory interrupt    on generated data
+    python features.py breadth kernel_matrix simplex                     on generated data
     python features.py --data FOLDER probability linear search threads   on real sets
 
 Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE first: they slow the peers.
 """
 
 import argparse
-import os
 import pickle
-import signal
-import threading
 import time
 import warnings
 from contextlib import suppress
@@ -21,9 +18,8 @@ import margrave
 import numpy as np
 import pandas as pd
 import sklearn.svm
-from cases import Case, read, read_cases
-from measure import best_time, status_mb
-from sklearn.datasets import make_classification
+from cases import Case, generated, read, read_cases
+from measure import best_time
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
@@ -47,14 +43,6 @@ def race(name, ours, theirs):
         f"| {name} | {our_time:.3g} | {peer} | {peer_time:.3g} | {peer_time / our_time:.1f}x |",
         flush=True,
     )
-
-
-def generated(rows, width=30, classes=2):
-    informative = min(width - 2, 15)
-    X, y = make_classification(
-        rows, width, n_informative=informative, n_classes=classes, flip_y=0.03, random_state=7
-    )
-    return scale(X), y
 
 
 def breadth(_):
@@ -190,66 +178,10 @@ def threads(folder):
         print(f"| {name} | {one:.3g} | {two:.3g} | {one / two:.2f}x | {2 * two / one - 1:.0%} |")
 
 
-def memory(_):
-    for rows, width, classes, options in [
-        (100_000, 10, 2, {}),
-        (1_000_000, 10, 2, {"kernel": "linear"}),
-        (20_000, 300, 2, {}),
-        (20_000, 300, 4, {"cache_size": 20}),
-    ]:
-        X, y = generated(rows, width, classes)
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-        before, model = status_mb("VmRSS"), margrave.SVC(**options).fit(X, y)
-        bound = (
-            model.cache_size
-            + 64
-            + (3 * X.nbytes + 128 * rows + model.support_vectors_.nbytes) / 2**20
-        )
-        used = status_mb("VmHWM") - before
-        print(f"{rows} × {width}, {options}: {used:.0f} MB of {bound:.0f} allowed")
-    X, y = generated(1500)
-    for fit in range(1001):
-        margrave.SVC().fit(X, y).predict(X)
-        if fit in (100, 1000):
-            print(f"after {fit} fits: {status_mb('VmRSS'):.1f} MB")
-
-
-def interrupt(_):
-    for rows, width, options in [
-        (300_000, 10, {"C": 1e3}),
-        (40_000, 1000, {}),
-        (60_000, 600, {"kernel": "linear"}),
-        (8000, 6, {"C": 1e8}),
-    ]:
-        data, delays = generated(rows, width), []
-        for wait in (0.05, 0.3, 0.7, 1.5):
-            timer, start = (
-                threading.Timer(wait, os.kill, (os.getpid(), signal.SIGINT)),
-                time.perf_counter(),
-            )
-            timer.start()
-            try:
-                margrave.SVC(**options).fit(*data)
-                timer.cancel()
-            except KeyboardInterrupt:
-                delays.append(time.perf_counter() - start - wait)
-        print(f"{rows} × {width}, {options}: stopped within {max(delays):.3f} s")
-
-
 if __name__ == "__main__":
     sections = {
         run.__name__: run
-        for run in (
-            breadth,
-            kernel_matrix,
-            simplex,
-            probability,
-            linear,
-            search,
-            threads,
-            memory,
-            interrupt,
-        )
+        for run in (breadth, kernel_matrix, simplex, probability, linear, search, threads)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
