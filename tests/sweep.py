@@ -1,105 +1,121 @@
-"""Seeded small problems of every awkward kind, each judged by the referee.
+"""Fits seeded problems of every awkward kind, and has the referee judge how each fit ended.
 
-`python tests/sweep.py 5000` runs that many and prints how they ended.
+    python tests/sweep.py small 100000          seeds 0 to 99,999, of 6 to 800 rows
+    python tests/sweep.py large 500 1000        seeds 500 to 999, of 800 to 20,000 rows
+    python tests/sweep.py large 7 8 --max-time 600
+
+A run takes one core. It prints each seed worth a look, and exits 1 if any ending is a fault.
+`sweep_problems.draw(family, seed)` gives a seed's problem.
 """
 
+import argparse
 import sys
 import time
 import warnings
-from collections import Counter
+from contextlib import suppress
 
-import margrave
 import numpy as np
 from referee import judge
+from samples import scores
 from sklearn.exceptions import ConvergenceWarning
+from sweep_problems import FAMILIES, draw
+from threadpoolctl import threadpool_limits
 
-FAULTS = ("false claim", "silent stop", "not finite")
+FAULTS = ("false claim", "silent stop", "not finite", "error")
+# Endings that are truthful, but show the solver to be weak or slow.
+WEAKNESSES = ("warned needlessly", "out of time")
 # The refusals that a draw can earn.
 REFUSALS = ("dual is unbounded", "nu is infeasible", "same class")
+CERTIFIED, OUT_OF_TIME = 0, 2  # Values of `fit_status_`.
+ROWS_SCORED = 800
 
 
-def draw(seed):
-    """An unfitted estimator, and X, y and the weights for it."""
-    rng = np.random.default_rng(seed)
-    rows, width = int(np.exp(rng.uniform(np.log(6), np.log(800)))), int(rng.integers(1, 13))
-    X = rng.normal(size=(rows, width))
-    signal = (
-        X[:, 0]
-        + X[:, -1] * X[:, 0] * rng.integers(2)
-        + rng.choice([0, 0.3, 2]) * rng.normal(size=rows)
-    )
-    if rng.random() < 0.25:
-        X = X[:, : max(width // 2, 1)] @ rng.normal(size=(max(width // 2, 1), width))
-    if rng.random() < 0.25:
-        X[rng.integers(rows, size=rows // 3)] = X[rng.integers(rows, size=rows // 3)]
-    if rng.random() < 0.5:
-        X *= 10 ** rng.uniform(-6, 6, size=rng.choice([1, width]))
-    if rng.random() < 0.25:
-        X += 10 ** rng.uniform(0, 6) * rng.normal(size=width)
-    weights = [
-        None,
-        None,
-        rng.integers(0, 4, rows) + (np.arange(rows) == 0),
-        10 ** rng.uniform(-2, 2, rows),
-    ]
-
-    name = rng.choice(["SVC", "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
-    losses = (
-        ["hinge", "squared_hinge"]
-        if name == "SVC"
-        else ["epsilon_insensitive", "squared_epsilon_insensitive"]
-    )
-    choices = {
-        "kernel": str(rng.choice(["linear", "poly", "rbf", "sigmoid"])),
-        "solver": str(rng.choice(["auto", "smo", "projected_gradient"])),
-        "gamma": ["scale", "scale", 10 ** rng.uniform(-3, 2)][rng.integers(3)],
-        "degree": int(rng.integers(2, 5)),
-        "coef0": float(rng.choice([0, 1])),
-        "C": 10 ** rng.uniform(-6, 10),
-        "nu": rng.uniform(0.01, 0.9),
-        "epsilon": float(rng.choice([0, 0.1, 1])),
-        "loss": str(rng.choice(losses)),
-        "tol": float(rng.choice([1e-3, 1e-3, 1e-6])),
-    }
-    model = getattr(margrave, name)()
-    model.set_params(**{key: choices[key] for key in model.get_params().keys() & choices.keys()})
-    if name.endswith("SVC"):
-        signal = signal.argsort().argsort() * rng.choice([2, 2, 3]) // rows
-    return model, X, signal, weights[rng.integers(4)]
+class Refusal(Exception):
+    """A fit raised one of the documented errors."""
 
 
-def ending(seed):
-    """How the fit of a draw ends, in words."""
-    model, X, y, weights = draw(seed)
+def ending(problem):
+    """How the problem's last fit ends, in words."""
+    model, X, y, weights = problem.model, problem.X, problem.y, problem.weights
+    settings = model.get_params()
+    for changes in problem.history:
+        model.set_params(**changes)
+        with suppress(Refusal):
+            fit_warns(problem)
+        model.set_params(**settings)
+    start = time.perf_counter()
+    try:
+        warned = fit_warns(problem)
+    except Refusal as refusal:
+        return f"refused: {refusal}"
+    overdue = time.perf_counter() - start > model.max_time
+    if not np.isfinite(scores(model, X[:ROWS_SCORED])).all():
+        return "not finite"
+    if model.fit_status_ == CERTIFIED:
+        return "certified" if meets_tol(problem) else "false claim"
+    if not warned:
+        return "silent stop"
+    # A fit that the deadline cut short may report an earlier stall as its status.
+    if model.fit_status_ == OUT_OF_TIME or overdue:
+        return "out of time"
+    floor = judge(model, X, y, weights).floor
+    return "warned, floor above tol/100" if floor > model.tol / 100 else "warned needlessly"
+
+
+def meets_tol(problem):
+    """Whether the referee confirms the fit. It takes a more exact look before it says no."""
+    model, data = problem.model, (problem.X, problem.y, problem.weights)
+    verdicts = (judge(model, *data, extended=extended) for extended in (False, True))
+    # The referee's own float64 sums are good to a few floors.
+    return any(violation <= model.tol + 4 * floor for violation, floor in verdicts)
+
+
+def fit_warns(problem):
+    """Fits the model, and tells whether it gave a ConvergenceWarning."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         warnings.filterwarnings("ignore", "nu is too small")
         try:
-            model.fit(X, y, sample_weight=weights)
+            problem.model.fit(problem.X, problem.y, sample_weight=problem.weights)
         except ValueError as error:
-            for refusal in REFUSALS:
-                if refusal in str(error):
-                    return f"refused: {refusal}"
+            for words in REFUSALS:
+                if words in str(error):
+                    raise Refusal(words) from error
             raise
-    if not np.isfinite(getattr(model, "decision_function", model.predict)(X)).all():
-        return "not finite"
-    verdict = judge(model, X, y, weights)
-    if model.fit_status_ == 0:
-        # The referee's own float64 arithmetic is good to a few floors.
-        return "certified" if verdict.violation <= model.tol + 4 * verdict.floor else "false claim"
-    if not caught:
-        return "silent stop"
-    return "warned, floor above tol/100" if verdict.floor > model.tol / 100 else "warned needlessly"
+    return any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+
+
+def run(family, seeds, max_time=None):
+    """Prints the seeds worth a look, and returns the seeds of each ending."""
+    endings = {}
+    for seed in seeds:
+        problem = draw(family, seed)
+        if max_time is not None:
+            problem.model.set_params(max_time=max_time)
+        try:
+            result, detail = ending(problem), ""
+        except Exception as error:  # One broken fit should not end a long run.
+            result, detail = "error", f" {error!r}"
+        endings.setdefault(result, []).append(seed)
+        if result in FAULTS + WEAKNESSES:
+            model = " ".join(repr(problem.model).split())
+            print(f"{family} {seed}: {result}{detail}: {model} on {problem.X.shape}", flush=True)
+    return endings
 
 
 if __name__ == "__main__":
-    endings, slowest = Counter(), 0.0
-    for seed in range(int(sys.argv[1])):
-        start = time.perf_counter()
-        endings[result := ending(seed)] += 1
-        slowest = max(slowest, time.perf_counter() - start)
-        if result in (*FAULTS, "warned needlessly"):
-            print(f"seed {seed}: {result}", flush=True)
-    print(*(f"{count:6} {name}" for name, count in endings.most_common()), sep="\n")
-    print(f"slowest: {slowest:.2f} s")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("family", choices=FAMILIES)
+    parser.add_argument("first", type=int, nargs="?", default=0, help="the first seed")
+    parser.add_argument("stop", type=int, help="one more than the last seed")
+    parser.add_argument("--max-time", type=float, help="seconds for a fit, if not the family's")
+    arguments = parser.parse_args()
+    start = time.process_time()
+    with threadpool_limits(1):
+        endings = run(arguments.family, range(arguments.first, arguments.stop), arguments.max_time)
+    for name in sorted(endings):
+        print(f"{len(endings[name]):6} {name}")
+    print(f"{time.process_time() - start:.0f} s of processor time")
     sys.exit(any(fault in endings for fault in FAULTS))

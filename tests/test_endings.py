@@ -161,9 +161,28 @@ def test_a_gradient_step_far_longer_than_the_box_keeps_the_sum():
     assert judge(model, X, y).violation <= model.tol
 
 
-def test_a_slice_of_the_sweep_has_no_false_claim_or_needless_warning():
-    endings = {seed: sweep.ending(seed) for seed in range(400)}
-    assert {
-        seed: end for seed, end in endings.items() if end in (*sweep.FAULTS, "warned needlessly")
-    } == {}
-    assert list(endings.values()).count("certified") > 300
+def test_a_nu_that_leaves_a_class_no_free_variable_is_certified_truly():
+    # ν·n/2 = 100 is whole, so all of a class's coefficients can lie on their bounds.
+    rows, labels = np.random.default_rng(6).normal(size=(400, 3)), np.arange(400) < 120
+    rows[labels, 0] += 2
+    model = NuSVC(nu=0.5, kernel="linear", solver="smo").fit(rows, labels)
+    assert model.fit_status_ == 0
+    assert judge(model, rows, labels).violation <= model.tol
+
+
+SLICES = {"small": range(2500, 4000), "large": range(20, 50)}
+
+
+@pytest.fixture(scope="module", params=SLICES)
+def endings(request):
+    """The seeds of a slice of the sweep, by how they ended."""
+    return sweep.run(request.param, SLICES[request.param], max_time=2)
+
+
+def test_a_slice_of_the_sweep_has_no_false_claim_or_other_fault(endings):
+    assert {fault: endings[fault] for fault in sweep.FAULTS if fault in endings} == {}
+    assert len(endings["certified"]) > 0.75 * sum(map(len, endings.values()))
+
+
+def test_a_slice_of_the_sweep_has_no_needless_warning(endings):
+    assert endings.get("warned needlessly", []) == []
