@@ -16,17 +16,8 @@ EXCLUDED = {
     "test_probability_raises_futurewarning": DEPRECATION,
     "test_svc_nusvc_probA_probB_deprecated": DEPRECATION,
     "test_svr_errors": "its kernel is invalid: it returns a 1 × 1 matrix for two rows",
-    "test_custom_kernel_not_array_input[SVC]": "its kernel is invalid unless both lists are equal",
     "test_svc_ovr_tie_breaking[42-NuSVC]": "needs a tie that LIBSVM's own step path rounds into",
     "test_bad_input": "expects a model fitted on dense rows to refuse sparse ones",
-}
-# These run in full, but for the exact wording of a message.
-REWORDED = {
-    "test_negative_sample_weights_mask_all_samples",
-    "test_negative_weights_svc_leave_just_one_label",
-    "test_svc_nonfinite_params",
-    "test_libsvm_convergence_warnings",
-    "test_timeout",
 }
 
 for _name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
@@ -37,11 +28,3 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if reason := EXCLUDED.get(item.name) or EXCLUDED.get(item.originalname):
             item.add_marker(pytest.mark.skip(reason=reason))
-
-
-@pytest.fixture(autouse=True)
-def _any_wording(request, monkeypatch):
-    if request.node.originalname in REWORDED:
-        for name in ("raises", "warns"):
-            expect = getattr(pytest, name)
-            monkeypatch.setattr(pytest, name, lambda kind, match=None, expect=expect: expect(kind))

@@ -4,6 +4,7 @@
 """
 
 import pickle
+from functools import partial
 from pathlib import Path
 
 import margrave
@@ -11,12 +12,16 @@ import scipy.sparse as sp
 from margrave._persistence import FORMAT
 from samples import blobs, scores
 
+# The formats that a release has written. Each has a folder.
+RELEASED_FORMATS = [1]
 FOLDER = Path(__file__).parent / "pickles"
 X, y = blobs(30, 3, width=3)
 MODELS = {
     "SVC": (margrave.SVC(probability=True), X),
     "SVC-linear-sparse": (margrave.SVC(kernel="linear"), sp.csr_matrix(X)),
     "SVC-precomputed": (margrave.SVC(kernel="precomputed"), X @ X.T),
+    "SVC-callable": (margrave.SVC(kernel=partial(margrave.kernel_matrix, gamma="scale"), C=100), X),
+    "NuSVC-weighted": (margrave.NuSVC(class_weight={0: 2}), X),
     "NuSVC": (margrave.NuSVC(kernel="poly"), X),
     "SVR": (margrave.SVR(), X),
     "NuSVR": (margrave.NuSVR(kernel="linear"), X),

@@ -211,7 +211,7 @@ def test_identical_rows_are_inliers(kernel, nu):
     assert np.isfinite(OneClassSVM(kernel=kernel, nu=nu).fit(X + 1).decision_function(X)).all()
 
 
-def test_a_callable_gets_the_users_objects_and_only_support_vectors_later():
+def test_a_callable_gets_the_users_objects():
     words = ["ab", "abab", "aab", "abb", "abba", "cd", "cdcd", "ccd", "cdd", "dc"]
     calls = []
 
@@ -223,7 +223,7 @@ def test_a_callable_gets_the_users_objects_and_only_support_vectors_later():
     assert model.predict(new).tolist() == [0, 1]
     assert calls[0][0] is words
     assert calls[1][0] is new
-    assert calls[1][1] == [words[index] for index in model.support_]
+    assert calls[1][1] is words
 
 
 def test_parameters_set_after_a_fit_do_not_change_it(estimator):

@@ -1,9 +1,7 @@
 """Warm starts, `SVCCV` and `SVRCV`."""
 
-import os
-from pathlib import Path
+from functools import partial
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +10,8 @@ from margrave import SVC, SVCCV, SVR, SVRCV, kernel_matrix
 from numpy.testing import assert_allclose, assert_array_equal
 from referee import judge
 from samples import blobs, curved, task, wavy
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, cross_val_score
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_val_score
 
 X, y = curved(600)
 
@@ -161,27 +159,83 @@ def test_the_threads_do_not_change_the_results():
     assert_array_equal(one, many)
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("lose_a_worker", [False, True])
-def test_dask_workers_share_the_paths_with_equal_results(tmp_path, lose_a_worker):
-    from distributed import Client, LocalCluster
+def split_scores(search):
+    return [search.cv_results_[f"split{index}_test_score"] for index in range(search.n_splits_)]
 
+
+def mean_score(model, rows, labels):
+    """A scorer that any change to the model moves."""
+    return np.abs(model.decision_function(rows)).mean()
+
+
+TRAINING_ROWS_MATTER = {
+    "scale": ({}, "scale", {}),
+    "statistic": ({"kernel": partial(kernel_matrix, gamma="scale")}, 1.0, {}),
+    "sigmoid": ({"kernel": "sigmoid"}, 0.5, {}),
+    "indefinite poly": ({"kernel": "poly", "coef0": -1}, 0.02, {}),
+    "calibration": (
+        {"probability": True, "random_state": np.random.RandomState(0)},
+        0.01,
+        {"scoring": "neg_log_loss", "cv": ShuffleSplit(3, random_state=0)},
+    ),
+    "a class in one fold": ({"decision_function_shape": "ovo"}, 0.01, {"cv": KFold(3)}),
+}
+
+
+@pytest.mark.parametrize("width", [4, 120])
+@pytest.mark.parametrize("case", TRAINING_ROWS_MATTER)
+def test_a_split_is_fitted_as_if_the_other_rows_did_not_exist(case, width):
+    options, gamma, searching = TRAINING_ROWS_MATTER[case]
+    rows, labels = blobs(240, 3, width=width)
+    rows *= np.linspace(0.5, 2, 240)[:, None]
+    if case == "a class in one fold":
+        labels[:10] = 3
+    searching = {"scoring": mean_score, "cv": 3} | searching
+    ours = SVCCV(Cs=[1, 30], gammas=[gamma], **options, **searching).fit(rows, labels)
+    theirs = GridSearchCV(SVC(**options), {"C": [1, 30], "gamma": [gamma]}, **searching)
+    assert_allclose(split_scores(ours), split_scores(theirs.fit(rows, labels)), rtol=1e-6)
+
+
+def test_a_scorer_gets_each_candidate_and_the_callers_own_targets():
     def scorer(model, rows, labels):
-        first_here = not Path(tmp_path, str(os.getpid())).exists()
-        Path(tmp_path, str(os.getpid())).touch()
-        if lose_a_worker and not first_here and not Path(tmp_path, "lost").exists():
-            Path(tmp_path, "lost").touch()
-            os._exit(1)
-        return model.score(rows, labels)
+        return model.C + labels.index.min()
 
-    cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    )
-    with cluster, Client(cluster), joblib.parallel_config(backend="dask"):
-        spread = SVCCV(scoring=scorer).fit(X, y)
-    assert_array_equal(
-        spread.cv_results_["mean_test_score"], SVCCV().fit(X, y).cv_results_["mean_test_score"]
-    )
-    marks = {path.name for path in tmp_path.iterdir()}
-    assert len(marks - {"lost", str(os.getpid())}) >= 2
-    assert ("lost" in marks) == lose_a_worker
+    rows, labels = X[:20] + 9 * y[:20, None], pd.Series(y[:20], index=range(100, 120))
+    ours = SVCCV(Cs=[100, 200], gammas=[0.1], scoring=scorer, cv=2).fit(rows, labels)
+    theirs = GridSearchCV(SVC(), {"C": [100, 200]}, scoring=scorer, cv=2).fit(rows, labels)
+    assert_array_equal(split_scores(ours), split_scores(theirs))
+
+
+@pytest.mark.parametrize("width", [4, 100])
+def test_a_failing_candidate_scores_nan_and_warns(width):
+    rows, Cs = np.tile(X[:200], width // 4), [1, np.inf, 0.01]
+    found = []
+    for search in (SVCCV(Cs=Cs, kernel="linear"), GridSearchCV(SVC(kernel="linear"), {"C": Cs})):
+        with (
+            pytest.warns(
+                FitFailedWarning, match="(?s)5 fits failed out of a total of 15.*separable"
+            ),
+            pytest.warns(UserWarning, match="One or more of the test scores are non-finite"),
+        ):
+            found.append(search.fit(rows, y[:200]).cv_results_)
+    assert np.isnan(found[0]["mean_test_score"][1])
+    for key in ("mean_test_score", "rank_test_score"):
+        assert_allclose(found[0][key], found[1][key])
+
+
+def test_a_failing_scorer_gives_nan_and_warns():
+    def scorer(model, rows, labels):
+        return 1 / int(model.C - 1)
+
+    with (
+        pytest.warns(UserWarning, match="(?s)Scoring failed.*ZeroDivisionError"),
+        pytest.warns(UserWarning, match="non-finite"),
+    ):
+        search = SVCCV(Cs=[1, 2], gammas=1, scoring=scorer).fit(X, y)
+    assert_array_equal(search.cv_results_["mean_test_score"], [np.nan, 1])
+    assert search.best_index_ == 1
+
+
+def test_a_search_in_which_every_fit_fails_raises_with_the_cause():
+    with pytest.raises(ValueError, match=r"(?s)All the 5 fits failed.*not separable"):
+        SVCCV(Cs=[np.inf], kernel="linear").fit(X, y)

@@ -7,9 +7,9 @@ from types import ModuleType
 from margrave import _threads  # noqa: F401  # isort: skip
 from margrave import projections
 from margrave._classifiers import SVC, NuSVC
-from margrave._conversion import from_sklearn
 from margrave._diagnostics import Diagnosis, PairDiagnosis, diagnose
 from margrave._dual import DualResult, History, solve_dual
+from margrave._from_sklearn import from_sklearn
 from margrave._kernels import KernelCheck, check_kernel, kernel_matrix
 from margrave._margrave import SIMD_LEVEL, __version__
 from margrave._one_class import OneClassSVM

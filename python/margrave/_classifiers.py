@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from margrave._base import BaseSVM, Training
 from margrave._docs import with_shared_entries
 from margrave._inputs import as_labels
-from margrave._types import Floats, KernelSpec
+from margrave._types import Floats, KernelSpec, MachineSpec
 
 _CALIBRATION_FOLDS = 3
 
@@ -23,27 +23,32 @@ def _labels(training: Training) -> NDArray[np.uint32]:
 
 
 def _has_probabilities(classifier: "BaseSVC") -> bool:
-    if not classifier.probability:
+    if not classifier._is_calibrated:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
 
 class BaseSVC(ClassifierMixin, BaseSVM):
-    probability: bool
+    probability: bool | str
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
     random_state: Any
 
+    @property
+    def _is_calibrated(self) -> bool:
+        # "deprecated" is scikit-learn's default from 1.9 on, and means False.
+        return self.probability != "deprecated" and bool(self.probability)
+
     def _read_targets(self, y: Any) -> tuple[NDArray[np.uint32], int]:
         self.classes_, labels = as_labels(y, type(self).__name__)
         return labels, len(self.classes_)
 
-    def _weigh(self, training: Training, sample_weight: Floats) -> Floats:
+    def _formulate(self, training: Training, sample_weight: Floats) -> tuple[MachineSpec, Floats]:
         labels, factors = _labels(training), np.ones(len(self.classes_))
         self.class_weight_ = factors
-        if self.class_weight is None or len(labels) != len(sample_weight):
-            return sample_weight
+        if self.class_weight is None:
+            return self._machine_spec(), sample_weight
         if self.class_weight == "balanced":
             masses = np.bincount(labels, sample_weight, len(factors))
             np.divide(masses.sum(), np.count_nonzero(masses) * masses, factors, where=masses > 0)
@@ -52,10 +57,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             factors[:] = compute_class_weight(self.class_weight, classes=classes, y=classes)
             if not np.isfinite(factors).all():
                 raise ValueError("class_weight contains NaN or infinity")
-        return sample_weight * factors[labels].clip(min=0)
+        return self._machine_spec(), sample_weight * factors[labels].clip(min=0)
 
     def _folds(self, training: Training, weights: Floats) -> NDArray[np.uint8] | None:
-        if not self.probability:
+        if not self._is_calibrated:
             return None
         random = check_random_state(0 if self.random_state is None else self.random_state)
         # Dealt out in turn, class by class, the rows that count are stratified.
@@ -69,8 +74,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _sign(self) -> float:
         return -1.0 if len(self.classes_) == 2 else 1.0
 
-    def _adopt(self, training: Training, kernel: KernelSpec, arrays: dict[str, Any]) -> None:
-        super()._adopt(training, kernel, arrays)
+    def _adopt(
+        self, training: Training, kernel: KernelSpec, machine: MachineSpec, arrays: dict[str, Any]
+    ) -> None:
+        super()._adopt(training, kernel, machine, arrays)
         self.probA_, self.probB_ = arrays["sigmoids"].T.copy()
 
     def decision_function(self, X: Any) -> Floats:
@@ -258,10 +265,11 @@ class NuSVC(BaseSVC):
     ) -> None:
         self._store(locals())
 
-    def _weigh(self, training: Training, sample_weight: Floats) -> Floats:
+    def _formulate(self, training: Training, sample_weight: Floats) -> tuple[MachineSpec, Floats]:
+        machine, weights = super()._formulate(training, sample_weight)
         # Class weights shift the boundary. They never make a feasible nu an error.
-        if self.class_weight is not None and len(_labels(training)) == len(sample_weight):
+        if self.class_weight is not None:
             masses = np.bincount(_labels(training), sample_weight)
             least = masses[masses > 0].min(initial=np.inf)
-            self._capped_ = bool(self.nu * (least + masses.max()) <= 2 * least)
-        return super()._weigh(training, sample_weight)
+            machine["capped"] = bool(machine["nu"] * (least + masses.max()) <= 2 * least)
+        return machine, weights

@@ -1,4 +1,8 @@
-"""To and from scikit-learn's estimators. All knowledge of their private fields is here."""
+"""To and from scikit-learn's estimators. All knowledge of their private fields is here.
+
+scikit-learn predicts from `_dual_coef_` and `_intercept_`, which have LIBSVM's signs. Exporters
+read the public `dual_coef_` and `intercept_`.
+"""
 
 from copy import deepcopy
 from typing import Any
@@ -6,21 +10,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import sklearn.svm
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import is_classifier, is_outlier_detector
 
-from margrave._base import BaseSVM, take_objects
-from margrave._classifiers import SVC, BaseSVC, NuSVC
-from margrave._one_class import OneClassSVM
-from margrave._regressors import SVR, NuSVR
+from margrave._callable_kernel import CallableKernel
+from margrave._expansion import dual_weights, float32_error, reproduces_weights, weights_as_vectors
+from margrave._fitted import Fitted
+from margrave._inputs import contiguous, csr, dense, full_csr
 from margrave._types import PRECOMPUTED
 
-_OURS: tuple[type[BaseSVM], ...] = (SVC, NuSVC, SVR, NuSVR, OneClassSVM)
-# The fitted attributes that both libraries store as they are.
-_SHARED = (
+# The fitted attributes that both libraries store as they are, where they have them.
+_SHARED = {
     "support_",
     "support_vectors_",
-    "dual_coef_",
-    "intercept_",
     "shape_fit_",
     "n_iter_",
     "fit_status_",
@@ -28,98 +29,99 @@ _SHARED = (
     "feature_names_in_",
     "classes_",
     "class_weight_",
-)
+}
 _TRAINING_OBJECTS = "_BaseLibSVM__Xfit"
 
 
-def _twin(source: Any, kind: Any) -> Any:
-    """An estimator of the other library, with the parameters and attributes that both know."""
-    twin = kind()
-    shared = twin.get_params().keys() & source.get_params(deep=False).keys() - {"probability"}
-    twin.set_params(**{name: getattr(source, name) for name in shared})
-    twin.__dict__.update(
-        {name: deepcopy(vars(source)[name]) for name in _SHARED if name in vars(source)}
-    )
-    return twin
+def _copy_shared(source: Any, twin: Any, our_kind: Any) -> None:
+    """Gives `twin` the parameters and the attributes that both libraries know."""
+    stock_parameters = getattr(sklearn.svm, our_kind._machine)().get_params()
+    for name in stock_parameters.keys() & set(our_kind._parameter_names) - {"probability"}:
+        setattr(twin, name, getattr(source, name))
+    for name in _SHARED & vars(source).keys():
+        setattr(twin, name, deepcopy(getattr(source, name)))
 
 
-def to_sklearn(model: Any) -> Any:
-    check_is_fitted(model)
-    stock = _twin(model, getattr(sklearn.svm, model._machine))
-    name, stock._gamma, stock.coef0, stock.degree = model._kernel_
-    stock.kernel, stock.gamma = name, stock._gamma
-    if hasattr(model, "_callable_"):
-        stock.kernel, objects = model._callable_
+def to_stock(model: Any) -> Any:
+    """The `sklearn.svm` estimator that has a fitted model's scores."""
+    fitted: Fitted = model._require_fit()
+    stock = getattr(sklearn.svm, model._machine)()
+    _copy_shared(model, stock, type(model))
+    stock.kernel, stock._gamma, stock.coef0, stock.degree = fitted.kernel
+    stock.gamma = stock._gamma
+    if fitted.callable_kernel is not None:
+        stock.kernel, objects, columns = fitted.callable_kernel
         setattr(stock, _TRAINING_OBJECTS, objects)
-        stock.support_ = np.arange(len(model.support_), dtype=np.int32)
-        stock.shape_fit_ = (len(model.support_), *model.shape_fit_[1:])
-    stock._sparse = sp.issparse(stock.support_vectors_)
+        stock.support_, stock.shape_fit_ = columns.copy(), fitted.callable_kernel.shape
+
+    vectors, sizes = stock.support_vectors_, np.array(model.n_support_, np.int32)
+    coefficients = dense(model.dual_coef_).copy()
+    if fitted.coef is not None and not reproduces_weights(
+        vectors, coefficients, sizes, fitted.coef
+    ):
+        vectors, coefficients, sizes = weights_as_vectors(fitted.coef, len(sizes))
+        stock.support_ = np.full(vectors.shape[0], -1, np.int32)
+    stock._sparse = sp.issparse(vectors)
+    stock.support_vectors_ = _libsvm_csr(vectors) if stock._sparse else contiguous(vectors)
+    stock.dual_coef_ = full_csr(coefficients) if stock._sparse else coefficients
+    stock.intercept_ = contiguous(model.intercept_).copy()
     stock._dual_coef_ = model._sign * stock.dual_coef_
     stock._intercept_ = model._sign * stock.intercept_
     stock._num_iter = np.atleast_1d(np.int32(model.n_iter_))
     stock.fit_status_ = min(model.fit_status_, 1)
-    if isinstance(model, BaseSVC):
-        stock._n_support = model.n_support_.copy()
+    if is_classifier(model):
+        stock._n_support = sizes
         stock._probA, stock._probB = model.probA_.copy(), model.probB_.copy()
     else:
         # LIBSVM counts two classes where there are none.
-        stock._n_support = model.n_support_.repeat(2)
+        stock._n_support = sizes.repeat(2)
         stock._probA, stock._probB = np.empty(0), np.empty(0)
     stock._effective_probability = stock._probA.size > 0
     if stock._effective_probability:
         stock.probability = True
-    if isinstance(model, OneClassSVM):
+    if is_outlier_detector(model):
         stock.offset_ = model.offset_
+        if fitted.kernel != PRECOMPUTED:
+            # Rows on the boundary score just above zero. ONNX computes in float32, whose rounding
+            # would reject half of them, so the intercept that it reads allows for that rounding.
+            rows = model.support_vectors_
+            stock.intercept_ += float32_error(fitted.kernel, vectors, coefficients[0], rows)
     return stock
 
 
-def from_sklearn(model: Any) -> Any:
-    """A fitted scikit-learn SVM as a Margrave estimator, with the same scores, to predict faster.
+def _libsvm_csr(matrix: Any) -> Any:
+    """A CSR copy with sorted 32-bit indices, the only kind that LIBSVM reads."""
+    matrix = matrix.tocsr().sorted_indices()
+    indices, indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return csr((contiguous(matrix.data), indices, indptr), shape=matrix.shape)
 
-    Its `kkt_violation_` and `dual_objective_` are NaN, since they need the training data.
 
-    Parameters
-    ----------
-    model : estimator
-        A fitted `SVC`, `NuSVC`, `SVR`, `NuSVR` or `OneClassSVM` from `sklearn.svm`.
+def from_stock(stock: Any, kind: Any) -> Any:
+    """The estimator of class `kind` that has a fitted `sklearn.svm` estimator's scores."""
+    model = kind()
+    _copy_shared(stock, model, kind)
+    if is_classifier(model):
+        model.n_support_ = stock.n_support_.astype(np.int32)
+        if stock._dual_coef_.shape[0] != len(model.classes_) - 1:
+            raise ValueError(
+                "the model has a class without weight, which scikit-learn fits wrongly"
+            )
+        model.probA_, model.probB_ = np.array(stock._probA, float), np.array(stock._probB, float)
+        model.probability = model.probA_.size > 0
+    else:
+        # After a sparse fit without classes, scikit-learn's own `n_support_` is uninitialised.
+        model.n_support_ = np.array([len(stock.support_)], np.int32)
+    model.dual_coef_ = model._sign * stock._dual_coef_
+    model.intercept_ = model._sign * stock._intercept_
+    model.kkt_violation_, model.dual_objective_ = np.full((2, len(model.intercept_)), np.nan)
 
-    Returns
-    -------
-    estimator
-        The Margrave class of the same name.
-
-    Examples
-    --------
-    >>> import sklearn.svm
-    >>> from margrave import from_sklearn
-    >>> from_sklearn(sklearn.svm.SVC().fit([[0], [1]], [0, 1])).predict([[0.9]]).tolist()
-    [1]
-    """
-    kinds = [kind for kind in _OURS if isinstance(model, getattr(sklearn.svm, kind._machine))]
-    if not kinds:
-        names = ", ".join(kind._machine for kind in _OURS)
-        raise TypeError(f"from_sklearn takes one of sklearn.svm's {names}; got {type(model)}")
-    check_is_fitted(model)
-    ours = _twin(model, kinds[0])
-    ours.n_support_ = model.n_support_.astype(np.int32)
-    if len(ours.dual_coef_.shape) == 2 and ours.dual_coef_.shape[0] != max(
-        len(ours.n_support_) - 1, 1
-    ):
-        raise ValueError("the model has a class without weight, which scikit-learn fits wrongly")
-    ours._kernel_, ours._machine_, ours._native_ = PRECOMPUTED, ours._machine_spec(), []
-    if callable(model.kernel):
-        ours._callable_ = (
-            model.kernel,
-            take_objects(getattr(model, _TRAINING_OBJECTS), ours.support_),
-        )
-    elif model.kernel != "precomputed":
-        ours._kernel_ = model.kernel, float(model._gamma), float(model.coef0), int(model.degree)
-    if model.kernel == "linear":
-        ours._coef_ = model.coef_.copy()
-    ours.kkt_violation_, ours.dual_objective_ = np.full((2, len(ours.intercept_)), np.nan)
-    if isinstance(ours, BaseSVC):
-        ours.probA_, ours.probB_ = (
-            np.array(getattr(model, name, ()), float) for name in ("_probA", "_probB")
-        )
-        ours.probability = ours.probA_.size > 0
-    return ours
+    kernel, callable_kernel, coef = PRECOMPUTED, None, None
+    if callable(stock.kernel):
+        objects = getattr(stock, _TRAINING_OBJECTS)
+        callable_kernel = CallableKernel(stock.kernel, objects, model.support_)
+    elif stock.kernel != "precomputed":
+        kernel = str(stock.kernel), float(stock._gamma), float(stock.coef0), int(stock.degree)
+    if stock.kernel == "linear":
+        coef = dual_weights(model.support_vectors_, dense(model.dual_coef_), model.n_support_)
+    model._fitted_ = Fitted(kernel, model._machine_spec(), callable_kernel, coef)
+    return model

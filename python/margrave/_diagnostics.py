@@ -11,6 +11,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from margrave import _margrave
+from margrave._callable_kernel import call_kernel
 from margrave._classifiers import BaseSVC
 from margrave._inputs import as_rows, as_weights, dense, take_rows
 from margrave._kernels import kernel_matrix
@@ -146,7 +147,8 @@ def diagnose(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Diagnosis
         raise TypeError(f"diagnose takes a Margrave SVC or NuSVC; got {type(model).__name__}")
     scores = model._scores(X)
     labels = class_indices(model, y)
-    rows = dense(model._callable_[0](X, X)) if hasattr(model, "_callable_") else as_rows(X)
+    given = model._require_fit().callable_kernel
+    rows = as_rows(X) if given is None else call_kernel(given.function, X, X)
     _check_training_data(model, rows, labels)
     weights = as_weights(sample_weight, len(labels)) * model.class_weight_.clip(min=0)[labels]
     coefficients, owners = model._coefficients()[0], labels[model.support_]
@@ -197,7 +199,7 @@ class _Pair:
     weights: Floats
 
     def diagnose(self, model: Any, rows: Rows, index: int, pair: tuple[int, int]) -> PairDiagnosis:
-        spec: Any = model._machine_
+        spec: Any = model._fitted_.machine
         machine, C, nu, squared = (spec[key] for key in ("name", "C", "nu", "squared"))
         present, alpha = self.weights > 0, np.abs(self.beta)
         if machine == "NuSVC":
@@ -228,7 +230,9 @@ class _Pair:
         radius = 0.0
         if present.any():
             chosen = self.members[present].astype(np.uint32)
-            radius = _margrave.enclosing_radius_squared(model._kernel_, rows, chosen, model.n_jobs)
+            radius = _margrave.enclosing_radius_squared(
+                model._fitted_.kernel, rows, chosen, model.n_jobs
+            )
         return PairDiagnosis(
             classes=tuple(model.classes_[list(pair)].tolist()),
             rows=self.members,
@@ -248,8 +252,8 @@ class _Pair:
 
 def _advise(model: Any, rows: Rows, present: NDArray[np.intp]) -> list[str]:
     chosen = np.random.default_rng(0).permutation(present)[:_SAMPLE_ROWS]
-    name, gamma, coef0, degree = model._kernel_
-    if model._kernel_ == PRECOMPUTED:
+    name, gamma, coef0, degree = model._fitted_.kernel
+    if model._fitted_.kernel == PRECOMPUTED:
         return _advise_kernel(dense(rows)[np.ix_(chosen, chosen)], "the kernel's scale")
     sample, advice = take_rows(rows, chosen), []
     # Ranges, unlike deviations, do not mistake a rare indicator for a small scale.

@@ -7,7 +7,8 @@ Class = TypeVar("Class", bound=type)
 _ENTRIES = {
     "kernel": """\
 kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
-    A callable gets two collections of the caller's own objects and returns their matrix.
+    A callable gets the rows to score and all training rows, as the caller's own objects, and
+    returns their matrix.
 degree : int, default=3
     The power of the polynomial kernel.
 gamma : {"scale", "auto"} or float, default="scale"
@@ -96,7 +97,7 @@ best_index_ : int
 cv_results_ : dict
     The parameters and test scores of all candidates, in `GridSearchCV`'s layout.
 Cs_, gammas_ : ndarray
-    The values that were tried.
+    The values that were tried. A gamma of "scale" or "auto" is shown as its value on all rows.
 n_splits_ : int
     The number of splits.""",
     "classes": """\

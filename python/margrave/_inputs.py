@@ -45,7 +45,11 @@ def as_rows(X: Any) -> Rows:
         return sparse_rows(X)
     if np.ma.is_masked(X):
         raise ValueError("Input X has masked entries; remove or impute those values")
-    return contiguous(check_array(X, dtype="numeric", ensure_all_finite=False, input_name="X"))
+    # A data frame of sparse columns comes back as a sparse matrix.
+    X = check_array(
+        X, accept_sparse=True, dtype=np.float64, ensure_all_finite=False, input_name="X"
+    )
+    return sparse_rows(X) if sp.issparse(X) else contiguous(X)
 
 
 def sparse_rows(X: Any, allow_empty: bool = False) -> SparseRows:
@@ -94,8 +98,20 @@ def csr(*arguments: Any, **options: Any) -> Any:
     return (sp.csr_array if arrays else sp.csr_matrix)(*arguments, **options)
 
 
+def full_csr(values: Floats) -> Any:
+    """A CSR matrix that stores its zeros too, as scikit-learn's `dual_coef_` does."""
+    lines, count = values.shape
+    indices, indptr = np.tile(np.arange(count), lines), count * np.arange(lines + 1)
+    return csr((values.ravel(), indices, indptr), shape=values.shape)
+
+
 def dense(matrix: Any) -> Floats:
     return contiguous(matrix.toarray() if sp.issparse(matrix) else matrix)
+
+
+def count_rows(objects: Any) -> int:
+    """The length of any collection. A sparse matrix has no `len`."""
+    return objects.shape[0] if hasattr(objects, "shape") else len(objects)
 
 
 def take_rows(rows: Rows, chosen: NDArray[Any]) -> Any:
@@ -149,6 +165,8 @@ def as_weights(sample_weight: Any, count: int) -> Floats:
     weights = real_array(np.asarray(sample_weight), "sample_weight")
     if np.isscalar(sample_weight):
         weights = np.full(count, weights[0])
+    elif weights.shape == (0,):  # scikit-learn reads an empty list as no weights.
+        weights = np.ones(count)
     if weights.shape != (count,):
         raise ValueError(
             f"sample_weight and X have incompatible shapes: {weights.shape} for {count} rows"

@@ -24,8 +24,8 @@ def resolve_gamma(gamma: Any, rows: Rows, weights: Floats, n_jobs: int | None) -
     spread = rows.shape[1] * _margrave.weighted_variance(rows, weights, n_jobs)
     if spread == inf or 0 < spread < 1e-300:
         raise ValueError(
-            "the variance of X leaves float64's range, so gamma='scale' and the model are not "
-            "finite; standardise the features"
+            "The dual coefficients or intercepts are not finite. The variance of X, from which "
+            "gamma='scale' is taken, leaves float64's range; standardise the features."
         )
     return 1 / spread if spread > 0 else 1.0
 

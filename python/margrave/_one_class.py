@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 
 from margrave._base import BaseSVM
 from margrave._docs import with_shared_entries
+from margrave._inputs import contiguous
 from margrave._types import Floats
 
 _INLIER_THEN_OUTLIER = np.array([1, -1], dtype=np.intp)
@@ -83,7 +84,13 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     @property
     def offset_(self) -> Floats:
         """`score_samples` less `decision_function`."""
-        return -self.intercept_
+        # Read past `PredictorInput`, or each call of `score_samples` would rebuild the predictor.
+        self._require_fit()
+        return np.negative(vars(self)["intercept_"])
+
+    @offset_.setter
+    def offset_(self, offset: Any) -> None:
+        self.intercept_ = -contiguous(offset)
 
     def decision_function(self, X: Any) -> Floats:
         """Each row's signed score: positive inside the boundary.

@@ -73,7 +73,8 @@ RULES: dict[str, Rule] = {
     )
     | _NONE,
     "nu": _real("(0, 1]", lambda value: 0 < value <= 1),
-    "probability": _FLAG,
+    # scikit-learn's `get_params()` gives "deprecated" from 1.9 on. It means False.
+    "probability": Rule(_FLAG.description, (_FLAG | one_of("deprecated")).accepts),
     "random_state": _integer(0, bits=32)
     | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))
     | _NONE,

@@ -1,14 +1,16 @@
-"""What a fit tells its user: a progress bar while it runs, and a warning if it stops short."""
+"""What a fit tells its user: a progress bar while it runs, and a warning if it goes wrong."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import log
 from typing import Any
 
-from sklearn.exceptions import ConvergenceWarning
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from margrave._types import SolverSpec
+from margrave._types import Floats, SolverSpec
 
 CONVERGED, OUT_OF_ITERATIONS, OUT_OF_TIME, STALLED = range(4)
 
@@ -17,14 +19,15 @@ def warn_unless_converged(owner: str, status: int, violation: float, solver: Sol
     if status == CONVERGED:
         return
     reason, remedy = {
-        OUT_OF_ITERATIONS: (f"terminated early (max_iter={solver.max_iter})", "raise max_iter"),
+        OUT_OF_ITERATIONS: (f"terminated early (max_iter={solver.max_iter:d})", "raise max_iter"),
         OUT_OF_TIME: (f"ran out of time (max_time={solver.max_time})", "raise max_time"),
         STALLED: ("stalled at the limit of float64's precision", "raise tol"),
     }[status]
+    # The first two sentences are scikit-learn's, to the space, since users filter warnings by them.
     warnings.warn(
-        f"Solver {reason} in {owner}, with a KKT violation of {violation:.3g}, so "
-        f"tol={solver.tol:g} is not certified. The model is usable. To converge, {remedy}, "
-        "standardise the features or lower C.",
+        f"Solver {reason}.  Consider pre-processing your data with StandardScaler or MinMaxScaler. "
+        f"{owner} stopped with a KKT violation of {violation:.3g}, so tol={solver.tol:g} is "
+        f"not certified. The model is usable. To converge, you can also {remedy} or lower C.",
         ConvergenceWarning,
         stacklevel=3,
     )
@@ -37,6 +40,32 @@ def warn_of_no_margin(pairs: int) -> None:
         UserWarning,
         stacklevel=3,
     )
+
+
+def report_failures(
+    fit_errors: list[str | None], score_errors: list[str | None], scores: Floats
+) -> None:
+    """Warns of what failed in a search, and raises if every fit did.
+
+    Each message opens with `GridSearchCV`'s words, since users filter warnings by them.
+    """
+    total, failed = len(fit_errors), len(fit_errors) - fit_errors.count(None)
+    if failed == total:
+        raise ValueError(f"\nAll the {total} fits failed.\n{_tally(fit_errors)}")
+    if failed:
+        opening = f"\n{failed} fits failed out of a total of {total}.\nTheir scores are NaN."
+        warnings.warn(f"{opening}\n{_tally(fit_errors)}", FitFailedWarning, stacklevel=3)
+    if any(score_errors):
+        message = f"Scoring failed. Those scores are NaN.\n{_tally(score_errors)}"
+        warnings.warn(message, UserWarning, stacklevel=3)
+    if not np.isfinite(scores).all():
+        message = f"One or more of the test scores are non-finite: {scores.mean(axis=1)}"
+        warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def _tally(errors: list[str | None]) -> str:
+    counts = Counter(filter(None, errors))
+    return "".join(f"\n{count} with this error:\n{error}" for error, count in counts.items())
 
 
 def progress_bar(owner: str, **options: Any) -> Any:

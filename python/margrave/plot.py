@@ -81,7 +81,7 @@ def decision_regions(
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     # The grid has no feature names, and needs none.
     unnamed = model._draft(fitted=True)
-    names = vars(unnamed).pop("feature_names_in_", ["feature 0", "feature 1"])
+    names = unnamed.__dict__.pop("feature_names_in_", ["feature 0", "feature 1"])
     winners = class_indices(model, unnamed.predict(grid)).reshape(resolution, resolution)
     grid_scores, scores = unnamed._scores(grid), unnamed._scores(points)
 

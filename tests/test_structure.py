@@ -1,0 +1,25 @@
+"""The layout of the Python package."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import margrave
+
+
+def imported_modules(path):
+    """The package's modules that a file imports, inside its functions too."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module == "margrave":
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module.startswith("margrave."):
+            yield node.module.removeprefix("margrave.")
+
+
+def test_the_imports_run_one_way():
+    files = Path(margrave.__file__).parent.glob("*.py")
+    # This raises `CycleError` if no module can be placed after all that it imports.
+    order = list(
+        TopologicalSorter({path.stem: imported_modules(path) for path in files}).static_order()
+    )
+    assert order.index("_conversion") < order.index("_base") < order.index("_search")
