@@ -5,7 +5,6 @@
 
 import margrave
 import pytest
-import sklearn.svm
 
 PRIVATE = "reads or writes scikit-learn's private fields"
 DEPRECATION = "expects the deprecation of `probability`, which Margrave keeps"
@@ -20,8 +19,7 @@ EXCLUDED = {
     "test_bad_input": "expects a model fitted on dense rows to refuse sparse ones",
 }
 
-for _name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
-    setattr(sklearn.svm, _name, getattr(margrave, _name))
+margrave.patch_sklearn()
 
 
 def pytest_collection_modifyitems(items):

@@ -1,18 +1,20 @@
-"""`diagnose`, and the pictures."""
+"""`diagnose`."""
 
-import io
-
-import matplotlib.pyplot as plt
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from margrave import SVC, SVCCV, SVR, SVRCV, NuSVC, diagnose, kernel_matrix, plot, solve_dual
-from numpy.testing import assert_allclose
+import sklearn.svm
+from margrave import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM, diagnose, kernel_matrix
+from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, curved, separable, wavy
 from sklearn.datasets import load_breast_cancer
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 X, y = curved()
 SIGNS = np.where(y, 1.0, -1.0)
@@ -86,7 +88,7 @@ def test_several_classes_are_reported_by_pair(model):
     ("gamma", "data", "advice"),
     [
         ("scale", (X, y), []),
-        (1e-6, (X, y), ["nearly constant"]),
+        (1e-6, (X, y), ["nearly constant", "only the majority class"]),
         (1e3, (X, y), ["nearly the identity"]),
         ("scale", load_breast_cancer(return_X_y=True), ["standardising"]),
     ],
@@ -98,67 +100,104 @@ def test_advice_names_what_to_change(gamma, data, advice):
 
 
 def test_other_data_and_other_models_are_refused():
-    with pytest.raises(ValueError, match="fitted on"):
-        diagnose(SVC().fit(X, y), X[::-1], y[::-1])
-    with pytest.raises(TypeError, match="SVC or NuSVC"):
-        diagnose(SVR().fit(X, SIGNS), X, SIGNS)
+    for model in (SVC(), SVR(), make_pipeline(StandardScaler(), OneClassSVM())):
+        with pytest.raises(ValueError, match="fitted on"):
+            diagnose(model.fit(X, y), X[::-1], y[::-1])
+    with pytest.raises(ValueError, match="needs the y"):
+        diagnose(SVC().fit(X, y), X)
+    with pytest.raises(TypeError, match="from_sklearn"):
+        diagnose(sklearn.svm.SVC().fit(X, y), X, y)
+    with pytest.raises(ValueError, match="refit=True"):
+        diagnose(SVCCV(Cs=1, gammas=1, refit=False).fit(X, y), X, y)
 
 
-def test_matplotlib_is_imported_only_with_the_plots(run_python):
-    output = run_python("""
-        import sys, margrave
-        print("matplotlib" in sys.modules, margrave.plot.convergence.__name__)
-    """)
-    assert output == "False convergence"
+@pytest.mark.parametrize("hold", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    "model",
+    [SVR(C=3), SVR(loss="squared_epsilon_insensitive"), NuSVR(nu=0.3), NuSVR(nu=1), OneClassSVM()],
+)
+def test_the_objectives_meet_in_regression_and_for_one_class(model, hold):
+    (rows, values), weights = wavy(), np.random.default_rng(0).integers(0, 3, 300)
+    model.set_params(tol=1e-8).fit(hold(rows), values, weights)
+    report = diagnose(model, hold(rows), values, weights)
+    assert report.primal_objective == pytest.approx(-report.dual_objective, rel=1e-7)
+    assert report.kkt_violation <= 1e-8
+    is_support = np.isin(np.arange(300), model.support_)
+    assert is_support[(report.roles == "outside") & (weights > 0)].all()
+    assert not is_support[report.roles == "inside"].any()
+    if not isinstance(model, NuSVR):
+        assert report.dual_objective == pytest.approx(model.dual_objective_[0], rel=1e-7)
 
 
-@pytest.fixture
-def ax():
-    yield plt.subplots()[1]
-    plt.close("all")
-
-
-def legend(ax):
-    ax.figure.savefig(io.BytesIO(), format="png")
-    return [text.get_text() for text in ax.get_legend().get_texts()]
-
-
-@pytest.mark.parametrize("names", [["_low", r"$\bad{$"], ["_low", r"$\bad{$", "<b>"]])
-def test_regions_mark_every_support_vector_and_keep_text_as_text(ax, names):
-    rows, labels = blobs(150, len(names), width=2, seed=3)
-    frame, labels = pd.DataFrame(rows, columns=[r"$\cost{$", "b"]), np.array(names)[labels]
-    model = SVC().fit(frame, labels)
-    assert plot.decision_regions(model, frame, labels, ax=ax, resolution=40) is ax
-    assert legend(ax)[: len(names)] == sorted(names)
-    assert ax.get_xlabel() == r"$\cost{$"
-    marks = [
-        len(drawn.get_offsets())
-        for drawn in ax.collections
-        if type(drawn).__name__ == "PathCollection"
-    ]
-    assert sum(marks[len(names) :]) == len(model.support_)
-
-
-@pytest.mark.parametrize("quantity", ["violation", "objective"])
-def test_convergence_draws_a_line_for_each_solve(ax, quantity):
-    results = {
-        name: solve_dual(kernel_matrix(X), SIGNS, solver=name, history=True)
-        for name in ("smo", "projected_gradient")
-    }
-    assert legend(plot.convergence(results, quantity=quantity, ax=ax)) == list(results)
-    assert ax.lines[0].get_xdata()[-1] == results["smo"].n_iter
-    with pytest.raises(ValueError, match="history=True"):
-        plot.convergence(solve_dual(kernel_matrix(X), SIGNS), ax=ax)
+@pytest.mark.parametrize("kind", [SVR, OneClassSVM])
+def test_an_early_stop_shows_without_classes_too(kind):
+    with pytest.warns(ConvergenceWarning):
+        model = kind(max_iter=10).fit(*wavy())
+    report = diagnose(model, *wavy())
+    assert report.kkt_violation == pytest.approx(model.kkt_violation_[0])
+    assert "not converged" in report.summary
 
 
 @pytest.mark.parametrize(
-    ("search", "data"), [(SVCCV(Cs=3, gammas=2), (X, y)), (SVRCV(Cs=3, gammas=2), wavy())]
+    "model",
+    [
+        make_pipeline(StandardScaler(), "passthrough", make_pipeline(SVC(gamma=0.3))),
+        GridSearchCV(make_pipeline(StandardScaler(), SVC(gamma=0.3)), {"svc__C": [1]}),
+        SVCCV(Cs=[1], gammas=[0.3], preprocessing=StandardScaler()),
+        make_pipeline(StandardScaler(), SVCCV(Cs=[1], gammas=[0.3])),
+    ],
 )
-def test_the_heat_map_frames_the_best_cell(ax, search, data):
-    plot.search_heatmap(search.fit(*data), ax=ax)
-    column, row = np.add(ax.patches[0].get_xy(), 0.5).astype(int)
-    assert ax.images[0].get_array()[row, column] == search.best_score_
-    assert (search.Cs_[row], search.gammas_[column]) == (
-        search.best_params_["C"],
-        search.best_params_["gamma"],
-    )
+def test_a_pipeline_or_a_search_gets_the_report_of_its_svm(model):
+    frame = pd.DataFrame(X * [1, 1e4, 1, 1], columns=list("abcd"))
+    rows = StandardScaler().fit_transform(frame)
+    expected = diagnose(SVC(gamma=0.3).fit(rows, y), rows, y)
+    assert str(diagnose(model.fit(frame, y), frame, y)) == str(expected)
+
+
+def test_a_step_may_transform_a_little_differently_than_it_fitted():
+    rows, labels = blobs(200, 2, width=40)
+    reduce = PCA(5, svd_solver="randomized", iterated_power=3, random_state=0)
+    model = make_pipeline(reduce, SVC()).fit(rows, labels)
+    assert not np.allclose(reduce.transform(rows)[model[-1].support_], model[-1].support_vectors_)
+    found = diagnose(model, rows, labels).dual_objective
+    assert found == pytest.approx(model[-1].dual_objective_[0])
+
+
+def test_the_report_opens_with_the_summary_and_the_advice_and_fits_one_screen():
+    rows, labels = blobs(260, 26)
+    rows, labels = rows * [1e4, 1, 1, 1, 1, 1], np.char.add(labels.astype(str), "long\n" * 40)
+    report = diagnose(SVC().fit(rows, labels), rows, labels)
+    lines = str(report).splitlines()
+    assert lines[0].startswith("SVC on 260 rows in 26 classes: training accuracy")
+    assert lines[2].startswith("  - The features need standardising")
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 100
+    assert len(report.pairs) == 325
+
+
+@pytest.mark.parametrize(
+    ("model", "scale", "advice"),
+    [
+        (SVR(), 1, []),
+        (SVR(), 1e5, ["C=1 is too small", "epsilon=0.1 is tiny"]),
+        (SVR(C=1e5, epsilon=1e4), 1e5, []),
+        (SVR(loss="squared_epsilon_insensitive", epsilon=0), 1e5, []),
+        (NuSVR(), 1e5, ["C=1 is too small"]),
+        (SVR(), 1e-2, ["epsilon=0.1 is too large"]),
+        (NuSVR(), 1e-6, ["C=1 is very large"]),
+    ],
+)
+def test_advice_compares_c_and_epsilon_with_the_targets_scale(model, scale, advice):
+    rows, values = wavy(100)
+    found = diagnose(model.fit(rows, scale * values), rows, scale * values).advice
+    assert len(found) == len(advice)
+    assert all(map(str.startswith, found, advice))
+
+
+def test_advice_names_a_vanished_nu_margin():
+    with pytest.warns(UserWarning, match="margin vanishes"):
+        model = NuSVC(nu=0.1, kernel="linear").fit(X, y)
+    report = diagnose(model, X, y)
+    assert any("margin has vanished" in text for text in report.advice)
+    assert_array_equal(report.roles == "misclassified", SIGNS * model.decision_function(X) <= 0)
+    assert diagnose(NuSVC(nu=0.005).fit(*separable(400)), *separable(400)).advice == ()

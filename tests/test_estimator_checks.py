@@ -2,6 +2,7 @@
 
 import pytest
 from margrave import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
+from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 ESTIMATORS = [
@@ -16,6 +17,7 @@ ESTIMATORS = [
     NuSVR(),
     OneClassSVM(),
     SVCCV(Cs=[1, 10], gammas=["scale"], cv=2),
+    SVCCV(Cs=[1, 10], gammas=["scale"], cv=2, preprocessing=MaxAbsScaler()),
     SVRCV(Cs=[1, 10], gammas=["scale"], epsilons=[0.1], cv=2),
 ]
 

@@ -154,6 +154,7 @@ def test_a_failed_allocation_is_a_memory_error(run_python):
     assert output == "fitted refused"
 
 
+@pytest.mark.filterwarnings("ignore:The best candidate lies on the edge")
 def test_verbose_shows_the_violation_and_the_pairs(capsys):
     SVC(verbose=True).fit(*blobs(300, 3))
     SVCCV(Cs=2, gammas=1, verbose=True).fit(*curved())

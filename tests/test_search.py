@@ -13,6 +13,7 @@ from samples import blobs, curved, task, wavy
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_val_score
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best candidate lies on the edge")
 X, y = curved(600)
 
 
@@ -143,7 +144,11 @@ def test_an_early_stop_inside_the_search_warns():
         ({"Cs": []}, "Cs must"),
         ({"Cs": [1, -1]}, "'C' parameter"),
         ({"gammas": [np.nan]}, "'gamma' parameter"),
-        ({"scoring": ["f1"]}, "one scorer"),
+        ({"scoring": ["f1"]}, r"refit must be one of \['f1'\]"),
+        ({"refit": None}, "'refit' parameter"),
+        ({"error_score": "ignore"}, "'error_score' parameter"),
+        ({"preprocessing": "scale"}, "must be a transformer"),
+        ({"max_time": -1}, "'max_time' parameter"),
     ],
 )
 def test_a_bad_grid_names_its_cause(options, cause):

@@ -12,6 +12,7 @@ from margrave._cancellation import Cancellation
 from numpy.testing import assert_array_equal
 from samples import curved
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best candidate lies on the edge")
 X, y = curved(600)
 
 

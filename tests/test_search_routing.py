@@ -15,6 +15,7 @@ from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best candidate lies on the edge")
 X, y = curved(200)
 y = y.astype(int)
 WEIGHTS, GROUPS = np.where(y, 10.0, 1.0), np.arange(200) % 9

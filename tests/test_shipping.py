@@ -25,6 +25,7 @@ def test_every_released_format_has_every_stored_model():
     }
 
 
+@pytest.mark.filterwarnings("ignore:The best candidate lies on the edge")
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_model_opens_whole(path):
     model, rows, expected = pickle.loads(path.read_bytes())

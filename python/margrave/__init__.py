@@ -7,14 +7,16 @@ from types import ModuleType
 from margrave import _threads  # noqa: F401  # isort: skip
 from margrave import projections
 from margrave._classifiers import SVC, NuSVC
-from margrave._diagnostics import Diagnosis, PairDiagnosis, diagnose
+from margrave._diagnosis import Diagnosis, PairDiagnosis
+from margrave._diagnostics import diagnose
 from margrave._dual import DualResult, History, solve_dual
-from margrave._from_sklearn import from_sklearn
+from margrave._exchange import from_sklearn, to_sklearn
 from margrave._kernels import KernelCheck, check_kernel, kernel_matrix
 from margrave._margrave import SIMD_LEVEL, __version__
 from margrave._one_class import OneClassSVM
+from margrave._patching import patch_sklearn, unpatch_sklearn
 from margrave._regressors import SVR, NuSVR
-from margrave._search import SVCCV, SVRCV
+from margrave._search_estimators import SVCCV, SVRCV
 
 __all__ = [
     "SIMD_LEVEL",
@@ -35,8 +37,11 @@ __all__ = [
     "diagnose",
     "from_sklearn",
     "kernel_matrix",
+    "patch_sklearn",
     "projections",
     "solve_dual",
+    "to_sklearn",
+    "unpatch_sklearn",
 ]
 
 # Pickles name these classes by their public path, so that private modules are free to move.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-import sklearn.svm
+import sklearn.svm._classes
 from sklearn.base import is_classifier, is_outlier_detector
 
 from margrave._callable_kernel import CallableKernel
@@ -33,11 +33,22 @@ _SHARED = {
 _TRAINING_OBJECTS = "_BaseLibSVM__Xfit"
 
 
-def _copy_shared(source: Any, twin: Any, our_kind: Any) -> None:
-    """Gives `twin` the parameters and the attributes that both libraries know."""
-    stock_parameters = getattr(sklearn.svm, our_kind._machine)().get_params()
-    for name in stock_parameters.keys() & set(our_kind._parameter_names) - {"probability"}:
-        setattr(twin, name, getattr(source, name))
+def stock_class(name: str) -> Any:
+    """scikit-learn's own class, from the module that defines it, which no patch touches."""
+    return getattr(sklearn.svm._classes, name)
+
+
+def copy_parameters(source: Any, twin: Any, name: str) -> Any:
+    """Gives a new `twin` the parameters that both libraries' classes called `name` have."""
+    for parameter in stock_class(name)().get_params().keys() & twin.get_params().keys():
+        value = getattr(source, parameter)
+        # Each library has its own default for "no probabilities", and warns of or shows another.
+        if parameter != "probability" or value not in (False, "deprecated"):
+            setattr(twin, parameter, value)
+    return twin
+
+
+def _copy_fitted(source: Any, twin: Any) -> None:
     for name in _SHARED & vars(source).keys():
         setattr(twin, name, deepcopy(getattr(source, name)))
 
@@ -45,8 +56,8 @@ def _copy_shared(source: Any, twin: Any, our_kind: Any) -> None:
 def to_stock(model: Any) -> Any:
     """The `sklearn.svm` estimator that has a fitted model's scores."""
     fitted: Fitted = model._require_fit()
-    stock = getattr(sklearn.svm, model._machine)()
-    _copy_shared(model, stock, type(model))
+    stock = copy_parameters(model, stock_class(model._machine)(), model._machine)
+    _copy_fitted(model, stock)
     stock.kernel, stock._gamma, stock.coef0, stock.degree = fitted.kernel
     stock.gamma = stock._gamma
     if fitted.callable_kernel is not None:
@@ -77,8 +88,9 @@ def to_stock(model: Any) -> Any:
         stock._n_support = sizes.repeat(2)
         stock._probA, stock._probB = np.empty(0), np.empty(0)
     stock._effective_probability = stock._probA.size > 0
-    if stock._effective_probability:
-        stock.probability = True
+    if is_classifier(model):
+        # The fit decides, not a later `set_params`.
+        stock.probability = stock._effective_probability or type(stock)().probability
     if is_outlier_detector(model):
         stock.offset_ = model.offset_
         if fitted.kernel != PRECOMPUTED:
@@ -98,8 +110,8 @@ def _libsvm_csr(matrix: Any) -> Any:
 
 def from_stock(stock: Any, kind: Any) -> Any:
     """The estimator of class `kind` that has a fitted `sklearn.svm` estimator's scores."""
-    model = kind()
-    _copy_shared(stock, model, kind)
+    model = copy_parameters(stock, kind(), kind._machine)
+    _copy_fitted(stock, model)
     if is_classifier(model):
         model.n_support_ = stock.n_support_.astype(np.int32)
         if stock._dual_coef_.shape[0] != len(model.classes_) - 1:

@@ -76,18 +76,33 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
     The names of the features, if X had them.""",
     "search": """\
 gammas : array-like or int, default=None
-    The values of gamma, or how many to spread from 1/16 to 4 times gamma="scale". None is four.
+    The values of gamma, or how many to spread from 1/16 to 4 times gamma="scale". None starts
+    with four, a factor of 4 apart, and may grow as far as 4⁻⁷ and 4⁸ times it.
 cv : int, splitter or iterable of splits, default=None
     As in `GridSearchCV`. None is five folds, stratified for classes.
-scoring : str or callable, default=None
-    As in `GridSearchCV`. None is the estimator's own `score`.
+scoring : str, callable, list, tuple or dict, default=None
+    One metric or several, as in `GridSearchCV`. None is the estimator's own `score`.
+preprocessing : transformer, default=None
+    Fitted on each split's training rows, and on all rows as the first step of the refitted model.
+refit : bool, str or callable, default=True
+    Whether to fit the best candidate on all the data. With several metrics, the name of the one
+    that decides. A callable gets `cv_results_` and returns the best candidate's index.
+error_score : float or "raise", default=nan
+    The score of a fit or a scorer that fails. "raise" lets the error through.
+return_train_score : bool, default=False
+    Whether `cv_results_` also has the scores on the training rows.
+max_time : float, default=None
+    The seconds for each single fit. With a limit, no fit starts from its neighbour.
 n_jobs : int, default=None
     The threads to use. Under `joblib.parallel_config`, the paths go to that backend.
 verbose : bool, default=False
     Whether to show a progress bar.""",
     "found": """\
 best_estimator_ : estimator
-    The best candidate, refitted on all the data. Prediction goes through it.
+    The best candidate, refitted on all the data. Prediction goes through it. With
+    `preprocessing`, it is a `Pipeline` with the steps "preprocessing" and "svm".
+coef_, fit_status_
+    Those of the refitted SVM. `coef_` weighs the features that `preprocessing` gives.
 best_params_ : dict
     Its searched parameters.
 best_score_ : float
@@ -95,7 +110,7 @@ best_score_ : float
 best_index_ : int
     Its place in `cv_results_`.
 cv_results_ : dict
-    The parameters and test scores of all candidates, in `GridSearchCV`'s layout.
+    The parameters and scores of all candidates, in `GridSearchCV`'s layout.
 Cs_, gammas_ : ndarray
     The values that were tried. A gamma of "scale" or "auto" is shown as its value on all rows.
 n_splits_ : int

@@ -61,6 +61,7 @@ RULES: dict[str, Rule] = {
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": _integer(0, bits=31),
     "epsilon": _NOT_NEGATIVE,
+    "error_score": one_of("raise") | Rule("a number", lambda value: isinstance(value, _REALS)),
     "gamma": one_of("scale", "auto") | _NOT_NEGATIVE,
     "history": _FLAG,
     "kernel": one_of(*KERNEL_FUNCTIONS, "precomputed") | Rule("a callable", callable),
@@ -73,11 +74,23 @@ RULES: dict[str, Rule] = {
     )
     | _NONE,
     "nu": _real("(0, 1]", lambda value: 0 < value <= 1),
+    "preprocessing": Rule(
+        "a transformer, such as StandardScaler()",
+        lambda v: (
+            hasattr(v, "fit_transform") and hasattr(v, "transform") and not isinstance(v, type)
+        ),
+    )
+    | _NONE,
     # scikit-learn's `get_params()` gives "deprecated" from 1.9 on. It means False.
     "probability": Rule(_FLAG.description, (_FLAG | one_of("deprecated")).accepts),
     "random_state": _integer(0, bits=32)
     | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))
     | _NONE,
+    "refit": _FLAG
+    | Rule("a metric's name", lambda value: isinstance(value, str))
+    | Rule("a callable", callable),
+    "resolution": _integer(2),
+    "return_train_score": _FLAG,
     "shrinking": _FLAG,
     "solver": one_of("auto", "smo", "projected_gradient"),
     "tol": _real("(0, inf)", lambda value: 0 < value < inf),

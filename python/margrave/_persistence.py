@@ -14,7 +14,13 @@ _FEATURE_ATTRIBUTES = "n_features_in_", "feature_names_in_"
 
 
 def _from_format_1(state: dict[str, Any]) -> None:
-    """Format 1 kept the fields of `Fitted` as attributes, and left out those that were None."""
+    """Format 1's searches had fewer parameters.
+
+    Its estimators kept the fields of `Fitted` as attributes, and left out those that were None.
+    """
+    if "Cs" in state:
+        state.update(preprocessing=None, max_time=None, refit=True)
+        state.update(error_score=np.nan, return_train_score=False)
     if "_kernel_" not in state:  # A search, or an estimator that was never fitted.
         return
     callable_kernel = state.pop("_callable_", None)

@@ -43,7 +43,7 @@ def warn_of_no_margin(pairs: int) -> None:
 
 
 def report_failures(
-    fit_errors: list[str | None], score_errors: list[str | None], scores: Floats
+    fit_errors: list[str | None], score_errors: list[str | None], means: Floats, error_score: Any
 ) -> None:
     """Warns of what failed in a search, and raises if every fit did.
 
@@ -53,13 +53,13 @@ def report_failures(
     if failed == total:
         raise ValueError(f"\nAll the {total} fits failed.\n{_tally(fit_errors)}")
     if failed:
-        opening = f"\n{failed} fits failed out of a total of {total}.\nTheir scores are NaN."
+        opening = f"\n{failed} fits failed out of a total of {total}.\nThey score {error_score}."
         warnings.warn(f"{opening}\n{_tally(fit_errors)}", FitFailedWarning, stacklevel=3)
     if any(score_errors):
-        message = f"Scoring failed. Those scores are NaN.\n{_tally(score_errors)}"
+        message = f"Scoring failed. Those scores are {error_score}.\n{_tally(score_errors)}"
         warnings.warn(message, UserWarning, stacklevel=3)
-    if not np.isfinite(scores).all():
-        message = f"One or more of the test scores are non-finite: {scores.mean(axis=1)}"
+    if not np.isfinite(means).all():
+        message = f"One or more of the test scores are non-finite: {means}"
         warnings.warn(message, UserWarning, stacklevel=3)
 
 

@@ -1,10 +1,11 @@
-"""Which of a search's extra arguments go to its fits, to its splitter and to its scorer."""
+"""Which of a search's extra arguments go to its fits, preprocessing, splitter and scorer."""
 
 import warnings
 from inspect import signature
 from typing import Any, NamedTuple
 
 import sklearn
+from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 # Without metadata routing, `GridSearchCV` passes the weights to its scorer from 1.7 on.
@@ -17,11 +18,12 @@ class Routed(NamedTuple):
     sample_weight: Any
     split: dict[str, Any]
     score: dict[str, Any]
+    preprocessing: dict[str, Any]
 
 
 def build_router(search: Any, estimator: Any, scorer: Any) -> MetadataRouter:
     """`GridSearchCV`'s routes, where `estimator` holds the requests for `fit` and `score`."""
-    return (
+    router = (
         MetadataRouter(owner=type(search).__name__)
         .add(estimator=estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
         .add(splitter=search.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
@@ -32,6 +34,10 @@ def build_router(search: Any, estimator: Any, scorer: Any) -> MetadataRouter:
             .add(caller="score", callee="score"),
         )
     )
+    if search.preprocessing is not None:
+        mapping = MethodMapping().add(caller="fit", callee="fit_transform")
+        router.add(preprocessing=search.preprocessing, method_mapping=mapping)
+    return router
 
 
 def route_fit(search: Any, scorer: Any, params: dict[str, Any]) -> Routed:
@@ -40,22 +46,27 @@ def route_fit(search: Any, scorer: Any, params: dict[str, Any]) -> Routed:
     if sklearn.get_config()["enable_metadata_routing"]:
         routed = process_routing(search, "fit", **params)
         weights = routed.estimator.fit.get("sample_weight")
-        return Routed(weights, routed.splitter.split, routed.scorer.score)
+        preprocessing = routed.preprocessing.fit_transform if "preprocessing" in routed else {}
+        return Routed(weights, routed.splitter.split, routed.scorer.score, preprocessing)
     weights, groups = params.pop("sample_weight", None), params.pop("groups", None)
     _refuse_unrouted(search, params)
-    score = {}
-    if weights is not None and _SCORES_ARE_WEIGHTED and _takes_weights(scorer):
-        score["sample_weight"] = weights
-    elif weights is not None:
+    if weights is None:
+        return Routed(None, {"groups": groups}, {}, {})
+    # Several metrics come as one scorer, which passes the weights on to those that take them.
+    each = search.scoring.values() if isinstance(search.scoring, dict) else None
+    scorers = [scorer] if each is None else [get_scorer(one) for one in each]
+    unweighted = [one for one in scorers if not (_SCORES_ARE_WEIGHTED and _takes_weights(one))]
+    for one in unweighted:
         advice = "" if _SCORES_ARE_WEIGHTED else " scikit-learn 1.6 needs metadata routing for it."
         # The opening words are scikit-learn's, since users filter warnings by them.
         warnings.warn(
-            f"The scoring {scorer} does not support sample_weight, so the fits are weighted and "
+            f"The scoring {one} does not support sample_weight, so the fits are weighted and "
             f"their scores are not.{advice}",
             UserWarning,
             stacklevel=3,
         )
-    return Routed(weights, {"groups": groups}, score)
+    score = {"sample_weight": weights} if len(unweighted) < len(scorers) else {}
+    return Routed(weights, {"groups": groups}, score, {})
 
 
 def route_score(search: Any, params: dict[str, Any]) -> dict[str, Any]:

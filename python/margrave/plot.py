@@ -1,17 +1,20 @@
 """Pictures of models, solves and searches. Needs matplotlib: the `plot` extra."""
 
 from collections.abc import Mapping
-from itertools import combinations
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from margrave._classifiers import BaseSVC
-from margrave._diagnostics import INSIDE, MISCLASSIFIED, ON_MARGIN, class_indices, roles_of
+from margrave._diagnosis import INSIDE, MISCLASSIFIED, ON
 from margrave._dual import DualResult
-from margrave._inputs import as_rows, dense, take_rows
 from margrave._parameters import check, one_of
+from margrave._regions import survey
+from margrave._scoring import deciding_metric
+from margrave._search import BaseSearch
+from margrave._unwrapping import unwrap
 
 try:
     import matplotlib.pyplot as plt
@@ -24,14 +27,21 @@ except ImportError as error:
 __all__ = ["convergence", "decision_regions", "search_heatmap"]
 
 _SUPPORT_MARKS = {
-    ON_MARGIN: ("o", "on the margin"),
+    ON: ("o", "on the margin"),
     INSIDE: ("s", "inside the margin"),
     MISCLASSIFIED: ("X", "misclassified"),
 }
 
 
 def _axes(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
+    if ax is None:
+        return plt.subplots(layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise TypeError(
+            "ax must be one matplotlib Axes, such as plt.subplots()[1], or None; "
+            f"got {type(ax).__name__}"
+        )
+    return ax
 
 
 def _legend(ax: Axes, handles: list[Any], labels: list[Any]) -> None:
@@ -39,7 +49,7 @@ def _legend(ax: Axes, handles: list[Any], labels: list[Any]) -> None:
     below: dict[str, Any] = {
         "loc": "upper center",
         "bbox_to_anchor": (0.5, -0.17),
-        "ncols": 2 if len(handles) < 4 else 3,
+        "ncols": 2 if len(handles) < 4 else 3 if len(handles) < 13 else 6,
     }
     legend = ax.legend(handles, ["entry"] * len(handles), fontsize="small", frameon=False, **below)
     for text, label in zip(legend.get_texts(), labels, strict=True):
@@ -53,10 +63,11 @@ def decision_regions(
 
     Parameters
     ----------
-    model : SVC or NuSVC
-        The fitted model.
+    model : estimator
+        A fitted `SVC`, `NuSVC` or `LinearSVC`, or a pipeline or a search that ends in one.
     X, y
-        What it was fitted on.
+        What it was fitted on. If X has more than two features and the pipeline reduces them to
+        two, the picture shows those.
     ax : Axes, default=None
         Where to draw. None makes a new figure.
     resolution : int, default=300
@@ -66,26 +77,17 @@ def decision_regions(
     -------
     Axes
     """
-    if not isinstance(model, BaseSVC):
-        raise TypeError(f"decision_regions takes an SVC or a NuSVC; got {type(model).__name__}")
-    labels, rows = class_indices(model, y), as_rows(X)
-    if rows.shape != (model.shape_fit_[0], 2) or len(labels) != rows.shape[0]:
-        raise ValueError(
-            f"decision_regions needs the training rows, of two features; got shape {rows.shape}"
+    check("decision_regions", {"resolution": resolution})
+    found = unwrap("decision_regions", model)
+    if not is_classifier(found.svm):
+        raise TypeError(
+            "decision_regions takes a classifier: an SVC, a NuSVC or a LinearSVC; "
+            f"got {type(found.svm).__name__}"
         )
-    points = dense(take_rows(rows, np.arange(len(labels))))
-    padding = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-    across, up = np.linspace(
-        points.min(axis=0) - padding, points.max(axis=0) + padding, resolution
-    ).T
-    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    # The grid has no feature names, and needs none.
-    unnamed = model._draft(fitted=True)
-    names = unnamed.__dict__.pop("feature_names_in_", ["feature 0", "feature 1"])
-    winners = class_indices(model, unnamed.predict(grid)).reshape(resolution, resolution)
-    grid_scores, scores = unnamed._scores(grid), unnamed._scores(points)
+    regions = survey(found, X, y, resolution)
+    across, up, points = regions.across, regions.up, regions.points
 
-    ax, count = _axes(ax), len(model.classes_)
+    ax, count = _axes(ax), len(found.svm.classes_)
     colours = (
         plt.get_cmap("tab10")(range(count))
         if count <= 10
@@ -98,65 +100,37 @@ def decision_regions(
         "alpha": 0.15,
     }
     ax.imshow(
-        winners,
+        regions.winners,
         extent=(across[0], across[-1], up[0], up[-1]),
         origin="lower",
         aspect="auto",
         interpolation="nearest",
         **shading,
     )
-    margins = np.full(len(labels), np.inf)
-    for index, (first, second) in enumerate(combinations(range(count), 2)):
-        # A pair's lines are drawn only where one of its classes wins.
-        surface = np.ma.array(
-            grid_scores[:, index].reshape(winners.shape), mask=~np.isin(winners, (first, second))
-        )
-        if surface.count():
-            ax.contour(
-                across,
-                up,
-                surface,
-                [-1, 0, 1],
-                colors="0.2",
-                linestyles=["--", "-", "--"],
-                linewidths=[0.7, 1.2, 0.7],
-            )
-        for label, sign in ((first, 1), (second, -1)):
-            margins = np.where(
-                labels == label, np.minimum(margins, sign * scores[:, index]), margins
-            )
+    for surface, levels in regions.contours:
+        styles = ["--" if level else "-" for level in levels]
+        widths = [0.7 if level else 1.2 for level in levels]
+        ax.contour(across, up, surface, levels, colors="0.2", linestyles=styles, linewidths=widths)
 
     handles = [
-        ax.scatter(
-            points[labels == label, 0],
-            points[labels == label, 1],
-            s=12,
-            color=colours[label],
-            linewidths=0,
-        )
-        for label in range(count)
+        ax.scatter(members[:, 0], members[:, 1], s=12, color=colours[label], linewidths=0)
+        for label, members in enumerate(points[regions.labels == each] for each in range(count))
     ]
-    entries = model.classes_.tolist()
-    # The squared loss and the ν form put support vectors near the margin rather than on it.
-    roles = roles_of(np.minimum(margins[model.support_], 1), model.tol)
+    entries = found.svm.classes_.tolist()
+    outline: dict[str, Any] = {
+        "s": 55,
+        "facecolors": "none",
+        "edgecolors": "0.1",
+        "linewidths": 0.7,
+    }
     for role, (marker, entry) in _SUPPORT_MARKS.items():
-        marked = points[model.support_[roles == role]]
+        marked = points[regions.roles == role]
         if len(marked):
-            handles.append(
-                ax.scatter(
-                    marked[:, 0],
-                    marked[:, 1],
-                    s=55,
-                    marker=marker,
-                    facecolors="none",
-                    edgecolors="0.1",
-                    linewidths=0.7,
-                )
-            )
+            handles.append(ax.scatter(marked[:, 0], marked[:, 1], marker=marker, **outline))
             entries.append(entry)
     _legend(ax, handles, entries)
-    ax.set_xlabel(str(names[0]), parse_math=False, usetex=False)
-    ax.set_ylabel(str(names[1]), parse_math=False, usetex=False)
+    ax.set_xlabel(regions.names[0], parse_math=False, usetex=False)
+    ax.set_ylabel(regions.names[1], parse_math=False, usetex=False)
     return ax
 
 
@@ -183,6 +157,12 @@ def convergence(
     """
     check("convergence", {"quantity": quantity}, {"quantity": one_of("violation", "objective")})
     named = results if isinstance(results, Mapping) else {"solve": results}
+    for result in named.values():
+        if not isinstance(result, DualResult):
+            raise TypeError(
+                "convergence takes a result of solve_dual(..., history=True), or a dict of labels "
+                f"to such results; got {type(result).__name__}"
+            )
     histories = [result.history for result in named.values() if result.history is not None]
     if not histories or len(histories) < len(named):
         raise ValueError("convergence needs results of solve_dual(..., history=True)")
@@ -203,13 +183,16 @@ def convergence(
     return ax
 
 
-def search_heatmap(search: Any, *, ax: Axes | None = None) -> Axes:
+def search_heatmap(search: Any, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
     """Draws a search's mean scores over C and gamma, and frames the best.
 
     Parameters
     ----------
     search : SVCCV or SVRCV
-        The fitted search. For `SVRCV`, each cell shows its best epsilon.
+        The fitted search, or a pipeline that ends in it. For `SVRCV`, the picture shows the best
+        candidate's epsilon, and its title gives that value.
+    metric : str, default=None
+        Which of several metrics to show. None is the one that `refit` names.
     ax : Axes, default=None
         Where to draw. None makes a new figure.
 
@@ -217,29 +200,50 @@ def search_heatmap(search: Any, *, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    check_is_fitted(search, "Cs_")
-    Cs, gammas = search.Cs_, search.gammas_
-    scores = np.fmax.reduce(
-        search.cv_results_["mean_test_score"].reshape(len(Cs), -1, len(gammas)), axis=1
-    )
+    while isinstance(search, Pipeline):
+        search = search[-1]
+    if not isinstance(search, BaseSearch):
+        raise TypeError(
+            "search_heatmap takes a fitted SVCCV or SVRCV, or a pipeline that ends in one; "
+            f"got {type(search).__name__}"
+        )
+    check_is_fitted(search)
+    results, Cs, gammas = search.cv_results_, search.Cs_, search.gammas_
+    metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
+    metric = deciding_metric(search.refit, metrics) if metric is None else metric
+    check("search_heatmap", {"metric": metric}, {"metric": one_of(*metrics)})
+    cube = results[f"mean_test_{metric}"].reshape(len(Cs), -1, len(gammas))
+    best = getattr(search, "best_index_", results[f"rank_test_{metric}"].argmin())
+    best_row, layer, best_column = np.unravel_index(best, cube.shape)
+    scores = np.ma.masked_invalid(cube[:, layer])
+    if not scores.count():
+        raise ValueError("search_heatmap needs a finite score, and every candidate here failed")
+
     ax = _axes(ax)
     # The colours go to the better cells, which are the ones to tell apart.
-    lowest, highest = np.nanquantile(scores, [0.2, 1])
+    lowest, highest = np.quantile(scores.compressed(), [0.2, 1])
     image = ax.imshow(scores, origin="lower", aspect="auto", vmin=lowest)
-    for (row, column), score in np.ndenumerate(scores):
-        colour = "black" if score > 0.4 * lowest + 0.6 * highest else "white"
+    is_crowded = len(gammas) > 6
+    for (row, column), score in np.ndenumerate(cube[:, layer]):
+        # A failed candidate's cell is blank.
+        is_dark = -np.inf < score <= 0.4 * lowest + 0.6 * highest
         ax.text(
-            column, row, f"{score:.4g}", ha="center", va="center", color=colour, fontsize="small"
+            column,
+            row,
+            f"{score:.4g}",
+            ha="center",
+            va="center",
+            color="white" if is_dark else "black",
+            fontsize=min(8.5, 55 / len(gammas)),
         )
-    row, column = (
-        search.best_index_ * len(Cs) // len(search.cv_results_["params"]),
-        search.best_index_ % len(gammas),
-    )
-    ax.add_patch(
-        Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, edgecolor="red", linewidth=2)
-    )
-    ax.set_xticks(range(len(gammas)), [f"{gamma:.3g}" for gamma in gammas])
-    ax.set_yticks(range(len(Cs)), [f"{C:.3g}" for C in Cs])
+    corner = float(best_column) - 0.5, float(best_row) - 0.5
+    ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="red", linewidth=2, clip_on=False))
+    labels = [f"{gamma:.3g}" for gamma in gammas]
+    ax.set_xticks(range(len(gammas)), labels, rotation=45 if is_crowded else 0)
+    ax.set_yticks(range(len(Cs)), [f"{C:.4g}" for C in Cs])
     ax.set(xlabel="gamma", ylabel="C")
-    ax.figure.colorbar(image, ax=ax, label="mean score", extend="min")
+    if hasattr(search, "epsilons_"):
+        ax.set_title(f"epsilon = {search.epsilons_[layer]:.3g}")
+    colour_bar = ax.figure.colorbar(image, ax=ax, extend="min")
+    colour_bar.set_label(f"mean {metric}", parse_math=False, usetex=False)
     return ax
