@@ -6,6 +6,8 @@ theme:
 nav:
   - Overview: index.md
   - Usage: usage.md
+  - Search: search.md
+  - Deployment: deployment.md
   - Tutorial: tutorial.md
   - Coming from scikit-learn: scikit-learn.md
   - Guarantees and limits: guarantees.md
