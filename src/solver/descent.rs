@@ -106,7 +106,7 @@ impl Descent<'_, '_, '_> {
                 let others = self.companions(&survey, &levels, size.saturating_sub(fresh))?;
                 self.block = survey.block(&others, &mut marks, size);
                 if self.settings.shrinking && changed >= SHRINK_COLUMNS && !self.cache.is_paying() {
-                    self.rota.shrink(&self.iterate, &survey.extremes);
+                    self.rota.shrink(&self.iterate, &survey.extremes, &self.block);
                     changed = 0;
                 }
             }

@@ -32,8 +32,11 @@ impl Rota {
         self.shelves.is_empty()
     }
 
-    /// Sets aside the rows whose variables all rest on a bound and violate nothing.
-    pub fn shrink(&mut self, iterate: &Iterate, extremes: &[Extremes]) {
+    /// Sets aside the rows whose variables all rest on a bound and violate nothing. The rows of
+    /// `block` stay, since they are about to move.
+    pub fn shrink(&mut self, iterate: &Iterate, extremes: &[Extremes], block: &[u32]) {
+        let mut in_block = vec![false; iterate.fitted.len()];
+        block.iter().for_each(|&v| in_block[iterate.problem.row(v as usize)] = true);
         let settled_scores = Freedom::all().map(|case| {
             let Extremes { top, bottom } =
                 extremes.get(case.group()).copied().unwrap_or(Extremes::NONE);
@@ -41,7 +44,7 @@ impl Rota {
             (above, if case.rises() { bottom } else { f64::INFINITY })
         });
         let is_settled = |row: u32| {
-            iterate.problem.of_row(row).fold(true, |settled, v| {
+            iterate.problem.of_row(row).fold(!in_block[row as usize], |settled, v| {
                 let (score, (above, below)) =
                     (iterate.score(v), settled_scores[iterate.freedom[v].case()]);
                 settled & (above < score) & (score < below)
