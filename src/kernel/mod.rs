@@ -2,6 +2,7 @@
 //!
 //! [`Gram`] is all that a solver sees. Dense, sparse and precomputed data differ only below it.
 
+#[path = "../scores/cache.rs"]
 mod cache;
 mod cells;
 mod columns;

@@ -5,11 +5,15 @@
 
 mod analysis;
 mod calibration;
+#[path = "../model/expansion.rs"]
 mod expansion;
 mod formulation;
 mod machine;
+#[path = "../model/coefficients.rs"]
 mod model;
+#[path = "../model/predictor.rs"]
 mod predictor;
+#[path = "../model/screening.rs"]
 mod screening;
 mod solving;
 mod training;
