@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
-use margrave::kernel::{Gram, Precision, Purpose, kernel_matrix};
-use margrave::runtime::{self, Threads};
-use margrave::solver::projection::{Slice, Values};
-use margrave::solver::{Method, Settings};
-use margrave::svm::{Formulation, Loss, Options, Run, Targets, TrainingSet, fit, solve_dual};
-use margrave::{Context, Kernel, Matrix};
+use margrave::projections::{Slice, Values, box_hyperplane};
+use margrave::{
+    Context, Kernel, LinearSvc, Loss, Matrix, Method, OneClassSvm, Svc, Threads, kernel_matrix,
+};
 
 /// Values in (−1, 1) from a fixed linear congruential sequence.
 fn noise(count: usize) -> Vec<f64> {
@@ -30,27 +28,32 @@ fn rbf(width: usize) -> Kernel {
     Kernel::Rbf { gamma: 3.0 / width as f64 }
 }
 
-/// One core's fused product. Criterion's Gelem/s are kernel entries in one group, and GFLOP/s of
-/// the dot products in the other.
+/// One core's fused product, through a model in which every row is a support vector: `predict`
+/// works in float32, and `scores` in float64. Criterion's Gelem/s are kernel entries in one group,
+/// and GFLOP/s of the dot products in the other.
 fn tiles(criterion: &mut Criterion) {
-    let (context, all) = (Context::default(), Vec::from_iter(0..2048));
+    let rows = 2048;
     for (name, counts_flops) in [("tile entries", false), ("tile flops", true)] {
         let mut group = criterion.benchmark_group(name);
         for width in [16, 128, 784] {
-            let (values, weights) = (noise(all.len() * width), noise(all.len()));
-            let x = Matrix::dense(&values, all.len(), width).unwrap();
-            let purpose = Purpose { balanced: true, variables: all.len(), repeated: false };
-            let gram = Gram::new(&context, rbf(width), &x, all.clone(), purpose).unwrap();
-            group.throughput(Throughput::Elements(
-                (all.len().pow(2) * if counts_flops { 2 * width } else { 1 }) as u64,
-            ));
-            for precision in [Precision::Single, Precision::Double] {
-                group.bench_function(format!("{precision:?}, {width} features"), |bencher| {
-                    bencher.iter(|| {
-                        gram.product(&context, precision, (&all, &all), &weights).unwrap()
-                    });
-                });
-            }
+            let values = noise(2 * rows * width);
+            let [x, new] = [0, 1].map(|half| {
+                Matrix::dense(&values[half * rows * width..][..rows * width], rows, width).unwrap()
+            });
+            let model = OneClassSvm::new()
+                .nu(1.0)
+                .kernel(rbf(width))
+                .threads(Threads::Exactly(1))
+                .fit(&x)
+                .unwrap();
+            let each = if counts_flops { 2 * width } else { 1 };
+            group.throughput(Throughput::Elements((rows * rows * each) as u64));
+            group.bench_function(format!("float32, {width} features"), |bencher| {
+                bencher.iter(|| model.predict(&new).unwrap())
+            });
+            group.bench_function(format!("float64, {width} features"), |bencher| {
+                bencher.iter(|| model.scores(&new).unwrap())
+            });
         }
     }
 }
@@ -66,27 +69,23 @@ fn projection(criterion: &mut Criterion) {
         group.throughput(Throughput::Elements(count as u64));
         group.bench_function(count.to_string(), |bencher| {
             let project =
-                |point: &mut Vec<f64>| set.project(&Context::default(), point, 0.0).unwrap();
+                |point: &mut Vec<f64>| box_hyperplane(&Context::default(), point, set).unwrap();
             bencher.iter_batched_ref(|| point.clone(), project, BatchSize::LargeInput);
         });
     }
 }
 
 fn block_solvers(criterion: &mut Criterion) {
-    let (context, rows, values) = (Context::default(), 512, noise(512 * 8));
-    let (x, mut entries) = (Matrix::dense(&values, rows, 8).unwrap(), vec![0.0; rows * rows]);
-    kernel_matrix(&context, rbf(8), (&x, &x), &mut entries).unwrap();
-    let kernel = Matrix::dense(&entries, rows, rows).unwrap();
-    let signs: Vec<f64> =
-        labels(&values, 8).into_iter().map(|label| 2.0 * f64::from(label) - 1.0).collect();
-    let mut group = criterion.benchmark_group("one block of 512");
+    let (rows, values) = (320, noise(320 * 8));
+    let (x, mut entries) = (Matrix::dense(&values, rows, 8).unwrap(), vec![0.0f64; rows * rows]);
+    kernel_matrix(&Context::default(), rbf(8), &x, &x, &mut entries).unwrap();
+    let (kernel, y) = (Matrix::dense(&entries, rows, rows).unwrap(), labels(&values, 8));
+    let mut group = criterion.benchmark_group("one block of 320");
     for method in [Method::Smo, Method::ProjectedGradient] {
         for loss in [Loss::Linear, Loss::Squared] {
-            let settings = Settings { method, block_size: Some(rows), ..Settings::default() };
+            let svc = Svc::new().c(10.0).kernel(Kernel::Precomputed).method(method).loss(loss);
             group.bench_function(format!("{method:?}, {loss:?} loss"), |bencher| {
-                bencher.iter(|| {
-                    solve_dual(&context, &kernel, &signs, (10.0, loss), &settings).unwrap()
-                });
+                bencher.iter(|| svc.fit(&kernel, &y).unwrap())
             });
         }
     }
@@ -97,17 +96,13 @@ fn fits(criterion: &mut Criterion) {
     for (rows, width, kernel) in
         [(10_000, 10, rbf(10)), (3000, 300, rbf(300)), (100_000, 20, Kernel::Linear)]
     {
-        let (values, weights) = (noise(rows * width), vec![1.0; rows]);
-        let targets = Targets::Classes { labels: &labels(&values, width), count: 2 };
-        let data =
-            TrainingSet { x: &Matrix::dense(&values, rows, width).unwrap(), kernel, targets };
-        let runs = [Run {
-            formulation: Formulation::Classifier { c: 1.0, loss: Loss::Linear },
-            weights: &weights,
-        }];
-        let job = |context: &Context| fit(context, &data, &runs, &Options::default());
-        group.bench_function(format!("{}, {rows} × {width}", kernel.name()), |bencher| {
-            bencher.iter(|| runtime::run(Threads::Default, data.work(), &|_| true, job).unwrap());
+        let values = noise(rows * width);
+        let (x, y) = (Matrix::dense(&values, rows, width).unwrap(), labels(&values, width));
+        group.bench_function(format!("Svc, {}, {rows} × {width}", kernel.name()), |bencher| {
+            bencher.iter(|| Svc::new().kernel(kernel).fit(&x, &y).unwrap());
+        });
+        group.bench_function(format!("LinearSvc, {rows} × {width}"), |bencher| {
+            bencher.iter(|| LinearSvc::new().fit(&x, &y).unwrap());
         });
     }
 }

@@ -1,4 +1,4 @@
-//! The one error type. Not converging is a [`Status`](crate::solver::Status), never an error.
+//! The one error type. Not converging is a [`Status`](crate::Status), never an error.
 
 /// Why a call produced no result.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -11,8 +11,8 @@ pub enum Error {
     NotFinite,
     /// Kernel values, or sums of them, leave float64's range.
     #[error(
-        "the kernel overflows float64, so the model is not finite; standardise the features, \
-         or lower gamma, degree or C"
+        "The dual coefficients or intercepts are not finite, because the kernel overflows float64; \
+         standardise the features, or lower gamma, degree or C"
     )]
     Overflow,
     /// The hard-margin problem has no solution.
@@ -33,6 +33,9 @@ pub enum Error {
     /// The caller's watcher asked to stop.
     #[error("interrupted")]
     Interrupted,
+    /// A deadline cut a step short. A fit turns this into [`Status::OutOfTime`](crate::Status).
+    #[error("out of time")]
+    OutOfTime,
 }
 
 /// The result of any fallible call in this crate.

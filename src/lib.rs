@@ -1,41 +1,49 @@
 //! Support vector machines whose optimum is certified in float64.
 //!
 //! ```
-//! use margrave::svm::{Formulation, Loss, Options, Predictor, Run, Targets, TrainingSet, fit};
-//! use margrave::{Context, Kernel, Matrix};
+//! use margrave::{Matrix, Svc};
 //!
 //! let x = Matrix::dense(&[0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 1.0, 0.0], 4, 2)?;
-//! let labels = [0, 0, 1, 1];
-//! let targets = Targets::Classes { labels: &labels, count: 2 };
-//! let data = TrainingSet { x: &x, kernel: Kernel::Rbf { gamma: 1.0 }, targets };
-//! let formulation = Formulation::Classifier { c: 10.0, loss: Loss::Linear };
-//! let run = Run { formulation, weights: &[1.0; 4] };
-//!
-//! // This context is serial; `margrave::runtime::run` gives one with threads.
-//! let context = Context::default();
-//! let model = &fit(&context, &data, &[run], &Options::default())?[0];
-//! let mut predicted = [0; 4];
-//! Predictor::of(model, &data)?.classes(&context, &x, &mut predicted)?;
-//! assert_eq!(predicted, labels);
+//! let y = ["same", "same", "odd", "odd"];
+//! assert_eq!(Svc::new().c(10.0).fit(&x, &y)?.predict(&x)?, y);
 //! # Ok::<(), margrave::Error>(())
 //! ```
 //!
-//! Modules depend in one direction: `python → svm → solver → kernel → data`.
+//! [`Svc`], [`Svr`], [`OneClassSvm`], [`LinearSvc`] and [`LinearSvr`] each fit a [`Model`], which
+//! needs nothing from the training data. With the feature `serde` it can be serialised.
 
-pub mod data;
+// Each module uses only those above it. `docs/architecture.md` says what each is for.
 mod error;
-pub mod kernel;
 mod memory;
+pub mod runtime;
+mod simd;
+
+mod data;
+mod dense;
+mod kernel;
+mod linear;
+mod model;
+mod plan;
+mod qp;
+mod scores;
+mod solver;
+mod svm;
+
+mod estimators;
 pub mod projections;
 #[cfg(feature = "python")]
 mod python;
-pub mod runtime;
-mod simd;
-pub mod solver;
-pub mod svm;
+#[cfg(test)]
+mod testing;
 
 pub use data::Matrix;
 pub use error::{Error, Result};
-pub use kernel::Kernel;
-pub use runtime::Context;
+pub use estimators::{
+    Classes, LinearSvc, LinearSvr, Model, Novelty, OneClassSvm, Svc, Svr, Values,
+};
+pub use kernel::{Kernel, kernel_matrix};
+pub use linear::{Intercept, Penalty};
+pub use plan::{Method, Status};
+pub use runtime::{Context, Threads};
 pub use simd::{Real, simd_level};
+pub use svm::{Loss, Outcome};

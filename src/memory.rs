@@ -40,6 +40,14 @@ impl<T: Pod> Buffer<T> {
         Ok(Self { storage, len })
     }
 
+    /// Grows the buffer toward `len` values, halving that until the system grants it. Pages that
+    /// are never written take no memory.
+    pub fn grow_toward(&mut self, mut len: usize) {
+        while len > self.len && self.reuse::<T>(len).is_err() {
+            len /= 2;
+        }
+    }
+
     /// A view of `len` values of any type, with unspecified contents. Grows the buffer if needed.
     pub fn reuse<U: Pod>(&mut self, len: usize) -> Result<&mut [U]> {
         let needed = len.saturating_mul(size_of::<U>()).div_ceil(size_of::<T>());
@@ -82,6 +90,13 @@ impl<T: Pod> DerefMut for Buffer<T> {
 /// A vector of zeros.
 pub fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| failure::<T>(len))
+}
+
+/// A vector of copies of `value`.
+pub fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut items = reserved(len)?;
+    items.resize(len, value);
+    Ok(items)
 }
 
 /// An empty vector with room for `len` items.

@@ -2,18 +2,22 @@
 
 use crate::data::{Matrix, indices};
 use crate::error::require;
-use crate::kernel::{Gram, Kernel, Purpose};
+use crate::kernel::Kernel;
+use crate::plan::{Method, Settings};
+pub use crate::qp::projection::{Slice, Values};
+use crate::qp::{Problem, Variable};
 use crate::runtime::Context;
-use crate::simd::slices::{self, ExactSum, add_scaled, dot};
+use crate::simd::slices::{self, ExactSum, add_scaled, clip, dot};
 use crate::simd::vectorized;
-use crate::solver::projection::{Slice, Values, clip};
-use crate::solver::{Method, Problem, Settings, Solver, Variable, Workspace};
+use crate::solver::Setup;
 use crate::{Error, Result, memory};
 
 /// Entries in one task of a pass.
 const TASK_ENTRIES: usize = 1 << 15;
 /// The simplex's first guess samples one entry in so many.
 const SAMPLE_STEP: usize = 31;
+/// The room in a polyhedron's block beyond two constraints for each coordinate.
+const BLOCK_ROOM: usize = 320;
 /// The accuracy sought for a polyhedron, relative to the point's worst violation.
 const SOUGHT: f64 = 1e-11;
 /// A point that float64 cannot bring nearer than this, on the same scale, is not in the set.
@@ -89,8 +93,8 @@ pub fn box_hyperplane(context: &Context, point: &mut [f64], set: Slice) -> Resul
 
 /// Projects `point` onto {x : Ax ≤ b}, with A given by rows.
 ///
-/// The result is v − Aᵀλ, where λ ≥ 0 minimises ½‖Aᵀλ‖² − λᵀ(Av − b). One more variable, free
-/// and with a row of zeros, takes up Σλ, which makes this the program of [`crate::solver`].
+/// The result is v − Aᵀλ, where λ ≥ 0 minimises ½‖Aᵀλ‖² − λᵀ(Av − b). That is the machines'
+/// own program, with a linear kernel and no equality.
 pub fn polyhedron(context: &Context, point: &mut [f64], a: &[f64], b: &[f64]) -> Result<()> {
     let empty = || Error::Invalid("the feasible set is empty: no x has A x <= b".into());
     check_point(point)?;
@@ -103,7 +107,7 @@ pub fn polyhedron(context: &Context, point: &mut [f64], a: &[f64], b: &[f64]) ->
         a.iter().all(|a| a.is_finite()) && !b.iter().any(|b| b.is_nan()),
         "A must be finite, and b not NaN"
     );
-    let (mut normals, mut variables) = (memory::reserved(a.len() + width)?, Vec::new());
+    let (mut normals, mut variables) = (memory::reserved(a.len())?, Vec::new());
     for (row, &bound) in a.chunks(width).zip(b).filter(|(_, bound)| **bound < f64::INFINITY) {
         let unit = row.iter().fold(0.0f64, |most, a| most.max(a.abs()));
         if bound == f64::NEG_INFINITY || (unit == 0.0 && bound < 0.0) {
@@ -124,37 +128,42 @@ pub fn polyhedron(context: &Context, point: &mut [f64], a: &[f64], b: &[f64]) ->
     variables
         .iter_mut()
         .for_each(|variable| variable.linear = (variable.linear / worst).max(-1e100));
-    variables.push(Variable { lower: f64::NEG_INFINITY, ..Variable::reaching(f64::INFINITY, 0.0) });
-    normals.resize(variables.len() * width, 0.0);
 
-    let (matrix, members) =
-        (Matrix::dense(&normals, variables.len(), width)?, indices(variables.len()));
-    let gram = Gram::new(
+    // At most as many constraints as there are coordinates hold with equality at the optimum, and
+    // they can depend on one another along a chain. So one block has room for all of them.
+    let block_size = Some(BLOCK_ROOM + 2 * width);
+    let settings = Settings {
+        method: Method::ProjectedGradient,
+        tol: SOUGHT,
+        block_size,
+        ..Settings::default()
+    };
+    let matrix = Matrix::dense(&normals, variables.len(), width)?;
+    let setup = Setup::single(
         context,
         Kernel::Linear,
         &matrix,
-        members.clone(),
-        Purpose { balanced: false, variables: members.len(), repeated: false },
+        indices(variables.len()),
+        &settings,
+        false,
     )?;
-    let settings =
-        Settings { method: Method::ProjectedGradient, tol: SOUGHT, ..Settings::default() };
-    let problem = Problem { variables, paired: false, totals: vec![0.0] };
-    let mut workspace = Workspace::default();
-    match Solver::new(&gram, &members, &settings, &mut workspace)?
-        .solve(context, &problem, None, &settings)
-    {
-        Ok(solution) if solution.violation <= ACCEPTED => {
+    match setup.solve(
+        context,
+        &Problem { variables, paired: false, totals: Vec::new() },
+        settings.goal(),
+    ) {
+        Ok(solution) if solution.certificate.gap <= ACCEPTED => {
             for (normal, multiplier) in normals.chunks(width).zip(solution.beta) {
                 add_scaled(point, -worst * multiplier, normal);
             }
             Ok(())
         }
-        Ok(_) | Err(Error::NotSeparable) => Err(empty()),
+        Ok(_) | Err(Error::Unbounded(_)) => Err(empty()),
         Err(error) => Err(error),
     }
 }
 
 fn check_point(point: &[f64]) -> Result<()> {
-    require!(crate::data::Line::Dense(point).check().is_ok(), "v contains NaN or infinity");
+    require!(crate::data::Line::Dense(point).check_finite().is_ok(), "v contains NaN or infinity");
     Ok(())
 }

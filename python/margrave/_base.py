@@ -13,13 +13,23 @@ from margrave import _margrave
 from margrave._callable_kernel import CallableKernel, call_kernel
 from margrave._conversion import to_stock
 from margrave._fitted import Fitted, PredictorInput, build_predictor
-from margrave._inputs import as_weights, checked_rows, csr, dense, full_csr, take_rows
+from margrave._inputs import (
+    as_weights,
+    check_size,
+    checked_rows,
+    count_rows,
+    csr,
+    dense,
+    full_csr,
+    take_rows,
+)
 from margrave._kernels import resolve_gamma
 from margrave._parameters import RULES, Rule, check
 from margrave._persistence import Persistent
-from margrave._reporting import warn_of_no_margin, warn_unless_converged, watch_fit
+from margrave._reporting import print_report, warn_of_no_margin, warn_unless_converged, watch_fit
 from margrave._types import (
     PRECOMPUTED,
+    Ending,
     Floats,
     KernelSpec,
     MachineSpec,
@@ -35,6 +45,15 @@ class Training(NamedTuple):
     rows: Rows
     objects: Any
     targets: tuple[NDArray[np.uint32], int] | Floats | None
+
+
+def _check_count(targets: tuple[NDArray[np.uint32], int] | Floats | None, rows: int) -> None:
+    count = rows if targets is None else len(targets[0] if isinstance(targets, tuple) else targets)
+    if count != rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {rows} and y has {count}"
+        )
 
 
 class BaseSVM(Persistent):
@@ -88,10 +107,10 @@ class BaseSVM(Persistent):
         self
         """
         owner, draft = type(self).__name__, self._draft()
-        training = draft._read(X, y)
+        training = draft._read(X, y, sample_weight)
         sample_weight = as_weights(sample_weight, training.rows.shape[0])
         machine, weights = draft._formulate(training, sample_weight)
-        kernel = draft._kernel_spec(training, sample_weight * (weights > 0))
+        kernel = draft._kernel_spec(training, weights)
         with watch_fit(owner, self.tol) if self.verbose else nullcontext() as watch:
             (arrays,) = _margrave.fit(
                 training.rows,
@@ -101,47 +120,50 @@ class BaseSVM(Persistent):
                 draft._solver_spec(),
                 n_jobs=self.n_jobs,
                 start=self._start(training) if self.warm_start else None,
+                checkpoint=self._fitted_.checkpoint if self.warm_start and self._fitted_ else None,
+                keep_checkpoint=bool(self.warm_start),
+                report=self.verbose >= 2,
                 folds=draft._folds(training, weights),
                 watch=watch,
             )
+            endings = arrays["endings"]
+            ending, problems = Ending.of(endings), len(endings["n_iter"])
             if watch:
-                watch(len(arrays["status"]), len(arrays["status"]), arrays["violation"].max())
+                watch(problems, problems, ending.violation)
         draft._adopt(training, kernel, machine, arrays)
         self._commit(draft)
-        if self.fit_status_:
-            worst = self.kkt_violation_.max()
-            warn_unless_converged(owner, self.fit_status_, worst, self._solver_spec())
-        if arrays["degenerate"]:
-            warn_of_no_margin(arrays["degenerate"])
+        print_report(owner, endings)
+        warn_unless_converged(owner, ending, self._solver_spec())
+        if endings["no_margin"]:
+            warn_of_no_margin(endings["no_margin"])
         return self
 
-    def _read(self, X: Any, y: Any) -> Training:
+    def _read(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         """Checks the parameters and the input, and notes the features and the classes."""
         parameters = {name: getattr(self, name) for name in self._parameter_names}
         check(type(self).__name__, parameters, self._rules)
         if self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        objects = X if callable(self.kernel) else None
-        rows: Rows
-        if callable(self.kernel):
-            rows = call_kernel(self.kernel, X, X)
-        else:
-            rows = checked_rows(self, X, reset=True)
+        check_size(X)
         targets = self._read_targets(y)
-        if targets is not None:
-            count = len(targets[0] if isinstance(targets, tuple) else targets)
-            if count != rows.shape[0]:
-                raise ValueError(
-                    "Found input variables with inconsistent numbers of samples: "
-                    f"X has {rows.shape[0]} and y has {count}"
-                )
-        return Training(rows, objects, targets)
+        if not callable(self.kernel):
+            rows = checked_rows(self, X, reset=True)
+            _check_count(targets, rows.shape[0])
+            return Training(dense(rows) if self.kernel == "precomputed" else rows, None, targets)
+        # The kernel may take long, so all that can be refused without it is refused first.
+        count = count_rows(X)
+        if count:
+            _check_count(targets, count)
+            unread = Training(np.empty((count, 0)), X, targets)
+            run = self._formulate(unread, as_weights(sample_weight, count))
+            _margrave.check_run(targets, run, count)
+        return Training(call_kernel(self.kernel, X, X), X, targets)
 
     def _read_targets(self, y: Any) -> tuple[NDArray[np.uint32], int] | Floats | None:
         return None
 
     def _formulate(self, training: Training, sample_weight: Floats) -> tuple[MachineSpec, Floats]:
-        """The machine to fit on these data, and each row's final weight."""
+        """The machine to fit on these data, and each row's weight: zero for a row left out."""
         return self._machine_spec(), sample_weight
 
     def _folds(self, training: Training, weights: Floats) -> NDArray[np.uint8] | None:
@@ -165,7 +187,7 @@ class BaseSVM(Persistent):
             nu=float(get("nu", 0)),
             epsilon=float(get("epsilon", 0)),
             squared=get("loss", "").startswith("squared"),
-            capped=False,
+            class_weights=[],
         )
 
     def _solver_spec(self) -> SolverSpec:
@@ -194,8 +216,12 @@ class BaseSVM(Persistent):
         """From the core's scores, positive for a pair's earlier class, to the public ones."""
         return 1.0
 
+    def _signed(self, values: Floats) -> Floats:
+        """The core's values with the public sign. Those of many classes are not copied."""
+        return values if self._sign > 0 else 0.0 - values
+
     def _coefficients(self) -> tuple[Floats, list[int]]:
-        return self._sign * dense(self.dual_coef_), np.asarray(self.n_support_).tolist()
+        return self._signed(dense(self.dual_coef_)), np.asarray(self.n_support_).tolist()
 
     def _adopt(
         self, training: Training, kernel: KernelSpec, machine: MachineSpec, arrays: dict[str, Any]
@@ -204,11 +230,11 @@ class BaseSVM(Persistent):
         rows, is_sparse = training.rows, isinstance(training.rows, SparseRows)
         self.support_ = arrays["support"]
         self.n_support_ = np.array(arrays["class_sizes"], dtype=np.int32)
-        self.dual_coef_ = self._sign * arrays["dual_coef"] + 0.0
-        self.intercept_ = self._sign * arrays["intercept"] + 0.0
-        self.fit_status_ = int(arrays["status"].max())
-        self.kkt_violation_, self.dual_objective_ = arrays["violation"], arrays["objective"]
-        steps = np.minimum(arrays["n_iter"], 2**31 - 1).astype(np.int32)
+        self.dual_coef_ = self._signed(arrays["dual_coef"])
+        self.intercept_ = self._signed(arrays["intercept"])
+        endings, steps = arrays["endings"], arrays["endings"]["n_iter"]
+        self.fit_status_ = endings["status"]
+        self.kkt_violation_, self.dual_objective_ = endings["violation"], endings["objective"]
         self.n_iter_ = steps if isinstance(training.targets, tuple) else int(steps[0])
         self.shape_fit_: tuple[int, ...] = rows.shape
         self.support_vectors_ = np.empty((0, 0))
@@ -217,16 +243,16 @@ class BaseSVM(Persistent):
         if is_sparse:
             self.dual_coef_ = full_csr(self.dual_coef_)
         coef = callable_kernel = None
-        if arrays["coef"] is not None:
+        if isinstance(arrays["coef"], tuple):
             values, features, starts = arrays["coef"]
             shape = len(starts) - 1, rows.shape[1]
-            values *= self._sign
-            coef = csr((values, features.view(np.int32), starts), shape=shape)
-            coef = coef if is_sparse else coef.toarray()
+            coef = csr((self._signed(values), features.view(np.int32), starts), shape=shape)
+        elif arrays["coef"] is not None:
+            coef = self._signed(arrays["coef"])
         if training.objects is not None:
             callable_kernel = CallableKernel(self.kernel, training.objects, self.support_)
             self.shape_fit_ = callable_kernel.shape
-        self._fitted_ = Fitted(kernel, machine, callable_kernel, coef)
+        self._fitted_ = Fitted(kernel, machine, callable_kernel, coef, None, arrays["checkpoint"])
 
     def _require_fit(self) -> Fitted:
         """The private fitted state. Without one, this raises `NotFittedError`."""

@@ -57,7 +57,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             factors[:] = compute_class_weight(self.class_weight, classes=classes, y=classes)
             if not np.isfinite(factors).all():
                 raise ValueError("class_weight contains NaN or infinity")
-        return self._machine_spec(), sample_weight * factors[labels].clip(min=0)
+        machine = self._machine_spec()
+        machine["class_weights"] = factors.tolist()
+        return machine, sample_weight * (factors > 0)[labels]
 
     def _folds(self, training: Training, weights: Floats) -> NDArray[np.uint8] | None:
         if not self._is_calibrated:
@@ -264,12 +266,3 @@ class NuSVC(BaseSVC):
         verbose: bool | int = False,
     ) -> None:
         self._store(locals())
-
-    def _formulate(self, training: Training, sample_weight: Floats) -> tuple[MachineSpec, Floats]:
-        machine, weights = super()._formulate(training, sample_weight)
-        # Class weights shift the boundary. They never make a feasible nu an error.
-        if self.class_weight is not None:
-            masses = np.bincount(_labels(training), sample_weight)
-            least = masses[masses > 0].min(initial=np.inf)
-            machine["capped"] = bool(machine["nu"] * (least + masses.max()) <= 2 * least)
-        return machine, weights

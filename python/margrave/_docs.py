@@ -24,7 +24,7 @@ tol : float, default=1e-3
 max_iter : int, default=-1
     The most solver steps for one binary problem, or -1 for no limit.
 max_time : float, default=None
-    The seconds after which the fit stops improving, measures what it has and returns.
+    The seconds after which the fit returns the best model that it has seen.
 shrinking : bool, default=True
     Whether settled rows are set aside while solving.
 cache_size : float, default=200
@@ -34,13 +34,14 @@ warm_start : bool, default=False
 n_jobs : int, default=None
     The threads to use. None is every core that the process may use, and -2 all but one.
     The result does not depend on it.
-verbose : bool, default=False
-    Whether to show a progress bar.""",
+verbose : bool or int, default=False
+    Whether to show a progress bar. From 2, the plan and the work counted are printed too.""",
     "classifier": """\
 probability : bool, default=False
     Whether to calibrate `predict_proba`, by Platt scaling on out-of-fold scores.
 class_weight : dict or "balanced", default=None
-    A factor on the weight of each class's rows. "balanced" equalises the classes' weights.
+    A factor on the price of each class's slack. "balanced" equalises the classes' weights. It
+    does not change the base rates of `predict_proba`.
 decision_function_shape : {"ovr", "ovo"}, default="ovr"
     Whether `decision_function` has a column for each class or for each pair of classes.
 break_ties : bool, default=False

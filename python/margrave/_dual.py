@@ -11,7 +11,7 @@ from margrave import _margrave
 from margrave._inputs import as_rows, as_values, dense
 from margrave._parameters import check
 from margrave._reporting import CONVERGED, warn_unless_converged
-from margrave._types import Floats, SolverSpec
+from margrave._types import Ending, Floats, SolverSpec
 
 # The plain algorithm may need more steps than anyone would wait for.
 _PLAIN_STEPS = 100_000
@@ -141,7 +141,7 @@ def solve_dual(
         solver, tol, max_iter, block_size=block_size, lipschitz=lipschitz, history=bool(history)
     )
     found = _margrave.solve_dual(matrix, signs, C, squared, spec, n_jobs)
-    warn_unless_converged("solve_dual", found["status"], found["violation"], spec)
+    warn_unless_converged("solve_dual", Ending.of(found), spec)
     return DualResult(
         alpha=np.abs(found["beta"]),
         intercept=found["intercept"],

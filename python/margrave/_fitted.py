@@ -7,12 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from margrave._callable_kernel import CallableKernel
-from margrave._inputs import as_rows, contiguous, dense, sparse_rows
-from margrave._margrave import Predictor
-from margrave._types import PRECOMPUTED, KernelSpec, MachineSpec
-
-# Up to this many entries, sparse hyperplanes predict faster when made dense.
-_DENSE_WEIGHTS = 1 << 22
+from margrave._inputs import contiguous, sparse_rows
+from margrave._margrave import Checkpoint, Predictor
+from margrave._types import KernelSpec, MachineSpec, Rows
 
 
 @dataclass(eq=False)
@@ -28,6 +25,8 @@ class Fitted:
     coef: Any
     # A native copy of the model, built by the first prediction and never pickled.
     predictor: Predictor | None = None
+    # Where a limit stopped a fit with `warm_start`, for the next to go on from. Never pickled.
+    checkpoint: Checkpoint | None = None
 
     def to_plain(self) -> dict[str, Any]:
         """The fields in built-in containers, so that a pickle names no private class."""
@@ -80,18 +79,19 @@ class PredictorInput:
 def build_predictor(model: Any) -> Predictor:
     """The native predictor for a fitted estimator's arrays as they are now."""
     fitted: Fitted = model._fitted_
-    intercepts = model._sign * contiguous(model.intercept_)
-    if fitted.coef is not None:
-        w = model._sign * fitted.coef
-        by_feature = sp.issparse(w) and w.shape[0] * w.shape[1] > _DENSE_WEIGHTS
-        return Predictor.from_hyperplanes(as_rows(w.T if by_feature else dense(w)), intercepts)
-    coefficients = model._coefficients()
-    if fitted.kernel == PRECOMPUTED:
-        columns, width = model.support_, model.shape_fit_[0]
-        if fitted.callable_kernel is not None:
-            columns, width = fitted.callable_kernel.columns, fitted.callable_kernel.shape[0]
-        columns = contiguous(columns, np.uint32)
-        return Predictor.from_columns(columns, width, coefficients, intercepts)
-    vectors = model.support_vectors_
-    rows = sparse_rows(vectors, allow_empty=True) if sp.issparse(vectors) else contiguous(vectors)
-    return Predictor.from_vectors(fitted.kernel, rows, coefficients, intercepts)
+    columns, width = model.support_, model.shape_fit_[0]
+    if fitted.callable_kernel is not None:
+        columns, width = fitted.callable_kernel.columns, fitted.callable_kernel.shape[0]
+    return Predictor(
+        fitted.kernel,
+        None if fitted.coef is None else _rows(model._sign * fitted.coef),
+        model._coefficients(),
+        contiguous(columns, np.uint32),
+        width,
+        _rows(model.support_vectors_),
+        model._sign * contiguous(model.intercept_),
+    )
+
+
+def _rows(matrix: Any) -> Rows:
+    return sparse_rows(matrix, allow_empty=True) if sp.issparse(matrix) else contiguous(matrix)

@@ -14,8 +14,8 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from margrave._margrave import MOST_CLASSES, MOST_FEATURES
-from margrave._types import Floats, Rows, SparseRows
+from margrave._margrave import MOST_CLASSES, MOST_FEATURES, MOST_ROWS
+from margrave._types import Floats, Reals, Rows, SparseRows
 
 _REAL_KINDS = "fiub"
 
@@ -37,26 +37,42 @@ def _is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in _REAL_KINDS
 
 
-def as_rows(X: Any) -> Rows:
-    """A two-dimensional input with at least one row and one feature."""
-    if _is_plain(X):
-        return contiguous(X)
+def check_size(X: Any) -> None:
+    """Refuses input past the limits, by its shape alone."""
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    rows, features = (*shape, 0, 0)[:2]
+    if rows > MOST_ROWS:
+        raise ValueError(f"X has {rows} rows, past the limit of {MOST_ROWS}")
+    if features > MOST_FEATURES:
+        raise ValueError(f"X has {features} features, past the limit of {MOST_FEATURES}")
+
+
+def _reals(values: NDArray[Any], keep_single: bool) -> Reals:
+    single = keep_single and values.dtype == np.float32
+    return contiguous(values, np.float32 if single else np.float64)
+
+
+def as_rows(X: Any, keep_single: bool = False) -> Rows:
+    """A two-dimensional input with at least one row and one feature.
+
+    It is in float64, or with `keep_single` in float32 if it was so.
+    """
+    if _is_plain(X) and X.size <= MOST_ROWS:
+        return _reals(X, keep_single)
+    check_size(X)
     if sp.issparse(X):
-        return sparse_rows(X)
+        return sparse_rows(X, keep_single=keep_single)
     if np.ma.is_masked(X):
         raise ValueError("Input X has masked entries; remove or impute those values")
     # A data frame of sparse columns comes back as a sparse matrix.
-    X = check_array(
-        X, accept_sparse=True, dtype=np.float64, ensure_all_finite=False, input_name="X"
-    )
-    return sparse_rows(X) if sp.issparse(X) else contiguous(X)
+    dtypes = [np.float64, np.float32]
+    X = check_array(X, accept_sparse=True, dtype=dtypes, ensure_all_finite=False, input_name="X")
+    return sparse_rows(X, keep_single=keep_single) if sp.issparse(X) else _reals(X, keep_single)
 
 
-def sparse_rows(X: Any, allow_empty: bool = False) -> SparseRows:
+def sparse_rows(X: Any, *, allow_empty: bool = False, keep_single: bool = False) -> SparseRows:
     if X.ndim != 2 or (0 in X.shape and not allow_empty):
         raise ValueError(f"X needs two dimensions, a sample and a feature; got shape {X.shape}")
-    if X.shape[1] > MOST_FEATURES:
-        raise ValueError(f"X has {X.shape[1]} features, past the limit of {MOST_FEATURES}")
     if X.dtype.kind not in _REAL_KINDS:
         raise ValueError(f"Complex data not supported; X has dtype {X.dtype}")
     if X.format != "csr":
@@ -71,19 +87,19 @@ def sparse_rows(X: Any, allow_empty: bool = False) -> SparseRows:
     if indices.dtype != np.int32:
         indices = indices.clip(-1, MOST_FEATURES)
     indptr, indices = contiguous(X.indptr, np.int64), contiguous(indices, np.int32)
-    return SparseRows(indptr, indices, contiguous(X.data), X.shape[1])
+    return SparseRows(indptr, indices, _reals(X.data, keep_single), X.shape[1])
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Rows:
     """`as_rows`, with the estimator's feature count and names set or checked."""
     if not (_is_plain(X) or sp.issparse(X)) or "feature_names_in_" in vars(estimator):
         # A name that is wrong says more than a count that is wrong, and a shape more than both.
-        rows = as_rows(X)
+        rows = as_rows(X, keep_single=True)
         validate_data(
             estimator, X if hasattr(X, "shape") else rows, reset=reset, skip_check_array=True
         )
         return rows
-    rows = as_rows(X)
+    rows = as_rows(X, keep_single=True)
     if reset:
         estimator.n_features_in_ = rows.shape[1]
     elif rows.shape[1] != estimator.n_features_in_:
@@ -115,10 +131,11 @@ def count_rows(objects: Any) -> int:
 
 
 def take_rows(rows: Rows, chosen: NDArray[Any]) -> Any:
-    """A copy of the chosen rows, as an array or a canonical CSR matrix."""
+    """A copy of the chosen rows in float64, as an array or a canonical CSR matrix."""
     if not isinstance(rows, SparseRows):
-        return rows.take(chosen, axis=0)
+        return contiguous(rows.take(chosen, axis=0))
     taken = csr((rows.data, rows.indices, rows.indptr), shape=rows.shape)[chosen]
+    taken.data = contiguous(taken.data)
     taken.sum_duplicates()
     return taken
 

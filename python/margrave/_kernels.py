@@ -1,7 +1,6 @@
 """Kernel matrices: computing one, and checking one."""
 
 from dataclasses import dataclass
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -21,13 +20,7 @@ def resolve_gamma(gamma: Any, rows: Rows, weights: Floats, n_jobs: int | None) -
         return 1 / rows.shape[1]
     if gamma != "scale":
         return float(gamma)
-    spread = rows.shape[1] * _margrave.weighted_variance(rows, weights, n_jobs)
-    if spread == inf or 0 < spread < 1e-300:
-        raise ValueError(
-            "The dual coefficients or intercepts are not finite. The variance of X, from which "
-            "gamma='scale' is taken, leaves float64's range; standardise the features."
-        )
-    return 1 / spread if spread > 0 else 1.0
+    return _margrave.scale_gamma(rows, weights, n_jobs)
 
 
 def kernel_matrix(
@@ -73,8 +66,8 @@ def kernel_matrix(
     gamma = "auto" if gamma is None else gamma
     options = {"kernel": kernel, "gamma": gamma, "degree": degree, "coef0": coef0, "n_jobs": n_jobs}
     check("kernel_matrix", options, _MATRIX_RULES)
-    rows = as_rows(X)
-    columns = rows if Y is None or Y is X else as_rows(Y)
+    rows = as_rows(X, keep_single=True)
+    columns = rows if Y is None or Y is X else as_rows(Y, keep_single=True)
     gamma = resolve_gamma(gamma, columns, np.ones(columns.shape[0]), n_jobs)
     spec: KernelSpec = (kernel, gamma, float(coef0), int(degree))
     single = _is_single(X) and (Y is None or _is_single(Y))

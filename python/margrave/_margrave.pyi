@@ -7,62 +7,105 @@ from numpy.typing import NDArray
 from margrave._types import Floats, KernelSpec, MachineSpec, Rows, SolverSpec
 
 __all__ = [
+    "CACHED_ROW_VALUES",
     "MOST_CLASSES",
     "MOST_FEATURES",
+    "MOST_ROWS",
     "SIMD_LEVEL",
+    "Checkpoint",
+    "LinearCheckpoint",
     "Predictor",
     "__version__",
     "box_hyperplane",
+    "check_run",
     "enclosing_radius_squared",
     "fit",
+    "fit_linear",
     "kernel_matrix",
+    "linear_classes",
+    "linear_scores",
+    "panic_for_test",
     "polyhedron",
+    "scale_gamma",
     "simplex",
     "solve_dual",
     "thread_count",
-    "weighted_variance",
 ]
 
 __version__: str
 SIMD_LEVEL: str
+CACHED_ROW_VALUES: int
 MOST_CLASSES: int
 MOST_FEATURES: int
+MOST_ROWS: int
+
+@final
+class Checkpoint: ...
+
+@final
+class LinearCheckpoint: ...
 
 @final
 class Predictor:
-    @staticmethod
-    def from_vectors(
+    def __new__(
+        cls,
         kernel: KernelSpec,
-        vectors: Rows,
+        coef: Rows | None,
         coefficients: tuple[Floats, list[int]],
-        intercepts: Floats,
-    ) -> Predictor: ...
-    @staticmethod
-    def from_columns(
-        columns: NDArray[np.uint32],
+        support: NDArray[np.uint32],
         width: int,
-        coefficients: tuple[Floats, list[int]],
+        vectors: Rows,
         intercepts: Floats,
     ) -> Predictor: ...
-    @staticmethod
-    def from_hyperplanes(w: Rows, intercepts: Floats) -> Predictor: ...
     def classes(self, x: Rows, n_jobs: int | None) -> NDArray[np.uint32]: ...
     def scores(self, x: Rows, n_jobs: int | None) -> Floats: ...
     def votes(self, x: Rows, n_jobs: int | None) -> Floats: ...
-    def probabilities(self, x: Rows, sigmoids: Floats, n_jobs: int | None) -> Floats: ...
+    def probabilities(self, x: Rows, slopes_and_offsets: Floats, n_jobs: int | None) -> Floats: ...
 
+def check_run(
+    targets_spec: tuple[NDArray[np.uint32], int] | Floats | None,
+    run: tuple[MachineSpec, Floats],
+    rows: int,
+) -> None: ...
 def fit(
     x: Rows,
     kernel: KernelSpec,
-    targets: tuple[NDArray[np.uint32], int] | Floats | None,
+    y: tuple[NDArray[np.uint32], int] | Floats | None,
     runs: Sequence[tuple[MachineSpec, Floats]],
     solver: SolverSpec,
     *,
     n_jobs: int | None,
     start: tuple[NDArray[np.uint32], tuple[Floats, list[int]], float] | None = None,
+    checkpoint: Checkpoint | None = None,
+    keep_checkpoint: bool = False,
     folds: NDArray[np.uint8] | None = None,
     watch: Callable[[int, int, float], None] | None = None,
+    report: bool = False,
 ) -> list[dict[str, Any]]: ...
+def fit_linear(
+    x: Rows,
+    y: tuple[NDArray[np.uint32], int] | Floats,
+    machine: tuple[MachineSpec, Floats],
+    choices: tuple[bool, float | None, bool],
+    solver: SolverSpec,
+    *,
+    n_jobs: int | None,
+    checkpoint: LinearCheckpoint | None = None,
+    keep_checkpoint: bool = False,
+    folds: NDArray[np.uint8] | None = None,
+    watch: Callable[[int, int, float], None] | None = None,
+    report: bool = False,
+) -> dict[str, Any]: ...
+def linear_classes(
+    model: tuple[Rows, bool, Floats], x: Rows, n_jobs: int | None
+) -> NDArray[np.uint32]: ...
+def linear_scores(
+    model: tuple[Rows, bool, Floats],
+    x: Rows,
+    n_jobs: int | None,
+    slopes_and_offsets: Floats | None = None,
+) -> Floats: ...
+def panic_for_test(work: int) -> None: ...
 def solve_dual(
     kernel: Rows, signs: Floats, c: float, squared: bool, solver: SolverSpec, n_jobs: int | None
 ) -> dict[str, Any]: ...
@@ -73,7 +116,7 @@ def kernel_matrix(
     out: NDArray[np.floating[Any]],
     n_jobs: int | None,
 ) -> None: ...
-def weighted_variance(x: Rows, weights: Floats, n_jobs: int | None) -> float: ...
+def scale_gamma(x: Rows, weights: Floats, n_jobs: int | None) -> float: ...
 def enclosing_radius_squared(
     kernel: KernelSpec, x: Rows, rows: NDArray[np.uint32], n_jobs: int | None
 ) -> float: ...

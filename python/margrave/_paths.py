@@ -13,7 +13,7 @@ from margrave._base import Training
 from margrave._cancellation import Cancellation
 from margrave._scoring import Outcome
 from margrave._splits import ScoringSet, SearchData
-from margrave._types import KernelSpec, MachineSpec
+from margrave._types import Ending, KernelSpec, MachineSpec
 
 # The names and values of a candidate's parameters other than gamma, which a path keeps fixed.
 Step = tuple[tuple[str, float], ...]
@@ -52,7 +52,7 @@ class Path:
             for step in (self.steps[::-1] if turn % 2 else self.steps)
         ]
         # With an indefinite kernel, a start from a neighbour could end at another local optimum.
-        # `max_time` is for each fit, and the extension counts it from the start of a call.
+        # `max_time` is for each fit, and the extension shares it among those of a call.
         one_by_one = _is_indefinite(data.template) or data.template.max_time is not None
         groups = [[fit] for fit in fits] if one_by_one else [fits]
         with self.cancellation.task():
@@ -86,8 +86,7 @@ class Path:
                 model._adopt(training, kernel, machine, arrays)
                 scored_split, scored_arrays = split, arrays
                 scored = _score(model, sets, data.scoring.raises_errors)
-            status, violation = int(arrays["status"].max()), float(arrays["violation"].max())
-            yield (step, split), replace(scored, status=status, violation=violation)
+            yield (step, split), replace(scored, ending=Ending.of(arrays["endings"]))
 
     def _try_to_fit(self, data: SearchData, fits: list[tuple[Step, int]]) -> list[_Solution] | str:
         """The solutions, or the text of the error that prevented one of them."""
@@ -111,8 +110,8 @@ class Path:
             models.append(model)
             runs.append(model._formulate(training, weights_by_split[split]))
         # Splits share a path only where the kernel and the folds do not depend on the weights.
-        sample_weight, weights = weights_by_split[fits[0][1]], runs[0][1]
-        kernel = template._kernel_spec(training, sample_weight * (weights > 0))
+        weights = runs[0][1]
+        kernel = template._kernel_spec(training, weights)
         found = _margrave.fit(
             training.rows,
             kernel,

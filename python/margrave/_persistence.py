@@ -28,9 +28,10 @@ def _from_format_1(state: dict[str, Any]) -> None:
         # Only the support vectors were kept, so the j-th is the j-th of the objects.
         callable_kernel = (*callable_kernel, np.arange(len(state["support_"]), dtype=np.int32))
     state.pop("_capped_", None)
+    machine = {key: value for key, value in state.pop("_machine_").items() if key != "capped"}
     state["_fitted_"] = {
         "kernel": state.pop("_kernel_"),
-        "machine": state.pop("_machine_"),
+        "machine": machine | {"class_weights": list(map(float, state.get("class_weight_", ())))},
         "callable_kernel": callable_kernel,
         "coef": state.pop("_coef_", None),
     }

@@ -4,33 +4,57 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from math import log
+from math import inf, log
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from margrave._types import Floats, SolverSpec
+from margrave._types import Ending, Floats, SolverSpec
 
 CONVERGED, OUT_OF_ITERATIONS, OUT_OF_TIME, STALLED = range(4)
 
 
-def warn_unless_converged(owner: str, status: int, violation: float, solver: SolverSpec) -> None:
-    if status == CONVERGED:
+def warn_unless_converged(owner: str, ending: Ending, solver: SolverSpec) -> None:
+    if ending.status == CONVERGED:
         return
     reason, remedy = {
         OUT_OF_ITERATIONS: (f"terminated early (max_iter={solver.max_iter:d})", "raise max_iter"),
         OUT_OF_TIME: (f"ran out of time (max_time={solver.max_time})", "raise max_time"),
         STALLED: ("stalled at the limit of float64's precision", "raise tol"),
-    }[status]
+    }[ending.status]
     # The first two sentences are scikit-learn's, to the space, since users filter warnings by them.
     warnings.warn(
         f"Solver {reason}.  Consider pre-processing your data with StandardScaler or MinMaxScaler. "
-        f"{owner} stopped with a KKT violation of {violation:.3g}, so tol={solver.tol:g} is "
-        f"not certified. The model is usable. To converge, you can also {remedy} or lower C.",
+        f"{owner} stopped with {_describe_violation(ending, solver.tol)}, so tol={solver.tol:g} "
+        f"is not certified. The model is the best that was found. To converge, you can also "
+        f"{remedy} or lower C.",
         ConvergenceWarning,
         stacklevel=3,
     )
+
+
+def _describe_violation(ending: Ending, tol: float) -> str:
+    """The violation, and why it does not do if it seems to."""
+    status, violation, bound = ending
+    if violation == inf:
+        return "a KKT violation that there was no time to measure"
+    text = f"a KKT violation of {violation:.3g}"
+    if bound == inf and status == OUT_OF_TIME:
+        return f"{text}, an estimate from a sample of the rows"
+    if violation > tol:
+        return text
+    if bound > tol:
+        return f"{text}, but rounding errors may hide one of up to {bound:.3g}"
+    if status == STALLED:
+        return f"{text}, but rounding errors keep it from the smaller tol that small scores need"
+    return f"{text}, but in a calibration fold, or short of the smaller tol that small scores need"
+
+
+def print_report(owner: str, endings: dict[str, Any]) -> None:
+    """Prints the plan and the work counted, if the extension was asked for them."""
+    if endings["report"] is not None:
+        print(*(f"{owner} {line}" for line in endings["report"].splitlines()), sep="\n")
 
 
 def warn_of_no_margin(pairs: int) -> None:
@@ -84,7 +108,7 @@ def watch_fit(owner: str, tol: float) -> Iterator[Callable[[int, int, float], No
 
         def watch(done: int, total: int, violation: float) -> None:
             nonlocal highest
-            violation = max(violation, 0.0)
+            violation = max(violation, 0.0) if violation < inf else highest
             highest = max(highest, violation)
             fallen = log(highest / max(violation, tol)) / log(highest / tol) if violation else 0.0
             share = min((done + fallen) / max(total, 1), 1.0)

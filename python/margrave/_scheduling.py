@@ -17,9 +17,6 @@ from margrave._scoring import Outcome
 from margrave._splits import SearchData
 from margrave._types import SparseRows
 
-# From this many stored values a row, kernel columns are worth keeping from fold to fold.
-_WIDE_ROWS = 100
-
 
 class Scheduler:
     """Fits and scores a grid's candidates. As the grid grows, it fits only the new ones."""
@@ -29,7 +26,8 @@ class Scheduler:
         self._bar, self._n_jobs = bar, data.template.n_jobs
         rows, self._splits = training.rows, list(range(len(data.splits)))
         values = len(rows.data) if isinstance(rows, SparseRows) else rows.size
-        self._is_wide = values >= _WIDE_ROWS * rows.shape[0]
+        # The extension keeps the kernel columns of such rows, which then serve from fold to fold.
+        self._is_wide = values >= _margrave.CACHED_ROW_VALUES * rows.shape[0]
         shared = self._is_wide and _splits_can_share(data, training, self._gamma_axis.values)
         self._bundles = [self._splits] if shared else [[split] for split in self._splits]
         # By gamma, step and split.

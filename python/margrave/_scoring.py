@@ -8,8 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import check_scoring
 
-from margrave._reporting import CONVERGED
-from margrave._types import Floats
+from margrave._types import Ending, Floats
 
 # The name of a lone metric, as in "mean_test_score".
 SINGLE = "score"
@@ -45,8 +44,7 @@ class Outcome:
     """The result of one candidate on one split. A score that failed is absent."""
 
     scores: dict[tuple[str, str], float] = field(default_factory=dict)
-    status: int = CONVERGED
-    violation: float = 0.0
+    ending: Ending = field(default_factory=Ending)
     fit_error: str | None = None
     score_error: str | None = None
 

@@ -33,7 +33,7 @@ from margrave._scoring import (
     tabulate,
 )
 from margrave._splits import Preprocessed, ScoringSet, SearchData, Split, chain, preprocess
-from margrave._types import Floats
+from margrave._types import Ending, Floats
 
 # The attributes that a search takes from its refitted model, where that has them.
 _FROM_BEST = "classes_", "n_features_in_", "feature_names_in_"
@@ -140,8 +140,8 @@ class BaseSearch(Persistent):
         for name in _OPTIONAL:
             self.__dict__.pop(name, None)
         self._commit(draft)
-        status, violation = max(fit.status for fit in fits), max(fit.violation for fit in fits)
-        warn_unless_converged(owner, status, violation, template._solver_spec())
+        worst = Ending(*map(max, zip(*(fit.ending for fit in fits), strict=True)))
+        warn_unless_converged(owner, worst, template._solver_spec())
         warn_of_edges(owner, edges)
         return self
 

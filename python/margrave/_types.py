@@ -1,11 +1,13 @@
 """What crosses into the extension."""
 
-from typing import NamedTuple, TypeAlias, TypedDict
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+# In float64 or float32.
+Reals: TypeAlias = NDArray[np.floating[Any]]
 
 
 class SparseRows(NamedTuple):
@@ -13,7 +15,7 @@ class SparseRows(NamedTuple):
 
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
-    data: Floats
+    data: Reals
     columns: int
 
     @property
@@ -21,7 +23,7 @@ class SparseRows(NamedTuple):
         return len(self.indptr) - 1, self.columns
 
 
-Rows: TypeAlias = Floats | SparseRows
+Rows: TypeAlias = Reals | SparseRows
 # (name, gamma, coef0, degree)
 KernelSpec: TypeAlias = tuple[str, float, float, int]
 
@@ -29,14 +31,28 @@ PRECOMPUTED: KernelSpec = ("precomputed", 0.0, 0.0, 0)
 
 
 class MachineSpec(TypedDict):
-    """Which machine to fit. With `capped`, an infeasible nu becomes the largest feasible one."""
+    """Which machine to fit. `class_weights` has a factor for each class, or is empty."""
 
     name: str
     C: float
     nu: float
     epsilon: float
     squared: bool
-    capped: bool
+    class_weights: list[float]
+
+
+class Ending(NamedTuple):
+    """How one or more solves ended: the worst of each measure."""
+
+    status: int = 0
+    violation: float = 0.0
+    # The violation with all that rounding may hide. Infinite if the violation is an estimate.
+    bound: float = 0.0
+
+    @classmethod
+    def of(cls, endings: dict[str, Any]) -> "Ending":
+        """From the extension's dict."""
+        return cls(endings["status"], float(np.max(endings["violation"])), endings["bound"])
 
 
 class SolverSpec(NamedTuple):

@@ -5,6 +5,7 @@
 //! or pixel columns sparse even after they have been standardised.
 
 use super::{Line, Matrix};
+use crate::runtime::Context;
 use crate::{Result, memory};
 
 /// Rows sampled to choose the shifts and to estimate the density.
@@ -29,8 +30,8 @@ pub struct Layout {
     pub slots: usize,
     /// The stored values of a typical row.
     pub row_terms: usize,
-    /// Where slots are not simply features: each feature's slot, complemented so that the
-    /// untouched zeros of a huge allocation mean [`UNUSED`].
+    /// Each feature's slot, if slots are not simply features. The bits are inverted, so that zero
+    /// means [`UNUSED`] and the pages of features that never occur are never written.
     slot_of: Option<Vec<u32>>,
     /// The inverse of that.
     feature_of: Vec<u32>,
@@ -41,11 +42,13 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The layout for the given rows of `x`.
-    pub fn choose(x: &Matrix, rows: &[u32], shift: bool) -> Result<Self> {
+    /// The layout for the given rows of `x`. With `shift`, the origin may move.
+    pub fn choose(context: &Context, x: &Matrix, rows: &[u32], shift: bool) -> Result<Self> {
         let columns = x.columns();
-        let step = (rows.len() / SAMPLE_ROWS).max((rows.len() / 8).clamp(1, 8));
-        let sample: Vec<Line> = rows.iter().step_by(step).map(|&i| x.line(i as usize)).collect();
+        let sample = Self::sample(rows);
+        let mut widened = vec![Vec::new(); sample.len()];
+        let lines = sample.iter().zip(&mut widened).map(|(&row, wide)| x.line(row as usize, wide));
+        let sample: Vec<Line> = lines.collect();
         let (shifted_features, shifts) =
             if shift { choose_shifts(&sample, columns)? } else { Default::default() };
         let mut layout = Self {
@@ -72,23 +75,33 @@ impl Layout {
         if (terms as f64) < SPARSE_DENSITY * columns as f64 {
             (layout.sparse, layout.row_terms) = (true, terms + 1);
             if columns > (NARROW_FEATURES).min(2 * FREQUENT_ONE_IN * layout.row_terms) {
-                layout.assign_slots(x, rows)?;
+                layout.assign_slots(context, x, rows)?;
             }
         }
         Ok(layout)
     }
 
-    fn assign_slots(&mut self, x: &Matrix, rows: &[u32]) -> Result<()> {
+    /// The few of `rows` that stand for all in a choice.
+    pub fn sample(rows: &[u32]) -> Vec<u32> {
+        let step = (rows.len() / SAMPLE_ROWS).max((rows.len() / 8).clamp(1, 8));
+        rows.iter().step_by(step).copied().collect()
+    }
+
+    /// Gives slots to the features that occur, the frequent ones first.
+    fn assign_slots(&mut self, context: &Context, x: &Matrix, rows: &[u32]) -> Result<()> {
         let mut counts: Vec<u32> = memory::zeroed(x.columns())?;
-        let mut used = Vec::new();
-        for &row in rows {
-            self.for_each_shifted(x.line(row as usize), |feature, value| {
-                let count = &mut counts[feature as usize];
-                if value != 0.0 {
-                    used.extend((*count == 0).then_some(feature));
-                    *count += 1;
-                }
-            });
+        let (mut used, mut widened) = (Vec::new(), Vec::new());
+        for rows in rows.chunks(SAMPLE_ROWS) {
+            context.check_interrupt()?;
+            for &row in rows {
+                self.for_each_shifted(x.line(row as usize, &mut widened), |feature, value| {
+                    let count = &mut counts[feature as usize];
+                    if value != 0.0 {
+                        used.extend((*count == 0).then_some(feature));
+                        *count += 1;
+                    }
+                });
+            }
         }
         used.sort_unstable();
         let least = (rows.len() / FREQUENT_ONE_IN).max(2) as u32;
@@ -120,6 +133,11 @@ impl Layout {
             Line::Sparse(..) => Line::Sparse(&self.shifted_features, &self.shifts),
         };
         line.for_each_with(shift, |feature, value, shift| visit(feature, value - shift));
+    }
+
+    /// Whether any feature is shifted.
+    pub fn shifts(&self) -> bool {
+        !self.shifts.is_empty()
     }
 
     /// Whether slots differ from features.
@@ -160,7 +178,8 @@ fn choose_shifts(sample: &[Line], columns: usize) -> Result<(Vec<u32>, Vec<f64>)
     Ok(shifted.filter(|&(_, shift)| shift != 0.0).unzip())
 }
 
-/// Boyer and Moore's majority vote, among the values that repeat their predecessor.
+/// Finds a feature's commonest value, by Boyer and Moore's majority vote. Only a value that equals
+/// the one before it votes, so a common value wins even where most values are distinct.
 #[derive(Clone, Copy, Default)]
 struct Vote {
     previous: Option<f64>,

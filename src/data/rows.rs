@@ -2,12 +2,8 @@
 
 use super::layout::UNUSED;
 use super::{Layout, Line, Matrix};
-use crate::runtime::Context;
 use crate::simd::{Real, slices, vectorized};
 use crate::{Result, memory};
-
-/// Values in one allocation of a [`RowStore`], roughly.
-const CHUNK_VALUES: usize = 1 << 14;
 
 /// What the rounding errors of a row's kernel values depend on.
 #[derive(Debug, Clone, Copy, Default)]
@@ -27,12 +23,20 @@ pub struct Row<'a, T> {
     pub size: Size,
 }
 
-impl<'a> Row<'a, f64> {
+impl<'a, T: Real> Row<'a, T> {
     /// The row as a vector over slots. Its entries do not ascend if the layout renumbers.
     #[inline(always)]
-    pub fn line(&self) -> Line<'a> {
+    pub fn line(&self) -> Line<'a, T> {
         let dense = self.slots.len() != self.values.len();
         if dense { Line::Dense(self.values) } else { Line::Sparse(self.slots, self.values) }
+    }
+
+    /// The same row under another name for its type, which generic code knows to be `T`.
+    #[inline(always)]
+    pub(super) fn cast<U: Real>(self) -> Row<'a, U> {
+        assert_eq!(T::IS_SINGLE, U::IS_SINGLE);
+        let Self { slots, values, frequent, size } = self;
+        Row { slots, values: bytemuck::cast_slice(values), frequent, size }
     }
 }
 
@@ -53,7 +57,7 @@ pub struct Rows<T> {
 }
 
 impl<T: Real> Rows<T> {
-    /// The rows `scale · (x[i] − shift)`.
+    /// The rows `scale · (x[i] − shift)`. Fails if one holds NaN or infinity.
     pub fn prepare(layout: &Layout, scale: f64, x: &Matrix, rows: &[u32]) -> Result<Self> {
         let room = rows.len() * layout.row_terms;
         let mut prepared = Self {
@@ -61,16 +65,42 @@ impl<T: Real> Rows<T> {
             slots: memory::reserved(if layout.sparse { room } else { 0 })?,
             values: memory::reserved(room)?,
         };
-        let mut scratch = Scratch::default();
+        let (mut scratch, mut widened) = (Scratch::default(), Vec::new());
         vectorized!(_ => for &row in rows {
-            let line = x.line(row as usize);
+            let line = x.line(row as usize, &mut widened);
             if layout.sparse {
                 prepared.push_sparse(layout, scale, line, &mut scratch);
             } else {
                 prepared.push_dense(layout, scale, line, &mut scratch.values);
             }
         });
+        // A norm that is not finite comes from such a value, or from an overflow.
+        for (head, &row) in prepared.heads.iter().zip(rows) {
+            if !head.squared_norm.is_finite() {
+                x.line(row as usize, &mut widened).check_finite()?;
+            }
+        }
         Ok(prepared)
+    }
+
+    /// Copies of float64 rows in this type.
+    pub(super) fn rounded<'a>(rows: impl Iterator<Item = Row<'a, f64>> + Clone) -> Result<Self> {
+        let room = rows.clone().map(|row| row.values.len()).sum();
+        let mut copy =
+            Self { heads: Vec::new(), slots: Vec::new(), values: memory::reserved(room)? };
+        for Row { slots, values, frequent, size: Size { squared_norm, terms } } in rows {
+            copy.heads.push(Head { start: copy.values.len(), squared_norm, frequent, terms });
+            copy.slots.extend_from_slice(slots);
+            copy.values.extend(values.iter().map(|&value| T::from_f64(value)));
+        }
+        Ok(copy)
+    }
+
+    /// The same rows, without spare capacity.
+    pub(super) fn shrunk(mut self) -> Self {
+        self.slots.shrink_to_fit();
+        self.values.shrink_to_fit();
+        self
     }
 
     #[inline(always)]
@@ -126,20 +156,14 @@ impl<T: Real> Rows<T> {
 
     #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_, T> {
-        self.row_over(&self.values, index)
-    }
-
-    /// The same row, read from a copy of the values in any precision.
-    #[inline(always)]
-    fn row_over<'a, U>(&'a self, values: &'a [U], index: usize) -> Row<'a, U> {
         let Head { start, squared_norm, frequent, terms } = self.heads[index];
         let span = start..start + terms as usize;
         let slots = self.slots.get(span.clone()).unwrap_or_default();
-        Row { slots, values: &values[span], frequent, size: Size { squared_norm, terms } }
+        Row { slots, values: &self.values[span], frequent, size: Size { squared_norm, terms } }
     }
 
-    pub fn all(&self) -> Vec<Row<'_, T>> {
-        (0..self.heads.len()).map(|index| self.row(index)).collect()
+    pub fn iter(&self) -> impl Iterator<Item = Row<'_, T>> {
+        (0..self.heads.len()).map(|index| self.row(index))
     }
 }
 
@@ -167,56 +191,5 @@ impl Scratch {
         });
         values[..kept].iter_mut().for_each(|value| *value *= scale);
         (&mut features[..kept], &values[..kept])
-    }
-}
-
-/// All prepared rows of a data set, in float64 and on request in float32 too.
-#[derive(Default)]
-pub struct RowStore {
-    /// Runs of rows, each with its values in float32 or with none.
-    chunks: Vec<(Rows<f64>, Vec<f32>)>,
-    /// A chunk has 2 to this power rows.
-    chunk_bits: u32,
-}
-
-impl RowStore {
-    pub fn prepare(
-        context: &Context,
-        (layout, scale): (&Layout, f64),
-        x: &Matrix,
-        rows: &[u32],
-        with_single: bool,
-    ) -> Result<Self> {
-        memory::ensure(rows.len() * (32 + 12 * layout.row_terms))?;
-        let work = 16 * rows.len() * x.row_cost();
-        let chunk_bits = CHUNK_VALUES.div_ceil(layout.row_terms + 8).ilog2();
-        let chunks = context.map(rows.chunks(1 << chunk_bits), work, |rows| {
-            let mut double = Rows::<f64>::prepare(layout, scale, x, rows)?;
-            double.slots.shrink_to_fit();
-            double.values.shrink_to_fit();
-            let values = if with_single { &double.values[..] } else { &[] };
-            let single = values.iter().map(|&value| value as f32).collect();
-            Ok((double, single))
-        })?;
-        Ok(Self { chunks, chunk_bits })
-    }
-
-    #[inline(always)]
-    pub fn row<T: Real>(&self, index: u32) -> Row<'_, T> {
-        let (rows, single) = &self.chunks[index as usize >> self.chunk_bits];
-        let values = match size_of::<T>() == size_of::<f32>() {
-            true => bytemuck::cast_slice(single),
-            false => bytemuck::cast_slice(&rows.values),
-        };
-        rows.row_over(values, index as usize & ((1 << self.chunk_bits) - 1))
-    }
-
-    pub fn select<T: Real>(&self, indices: &[u32]) -> Vec<Row<'_, T>> {
-        indices.iter().map(|&index| self.row(index)).collect()
-    }
-
-    pub fn sizes(&self) -> impl Iterator<Item = Size> {
-        let heads = self.chunks.iter().flat_map(|(rows, _)| &rows.heads);
-        heads.map(|&Head { squared_norm, terms, .. }| Size { squared_norm, terms })
     }
 }

@@ -1,18 +1,28 @@
-//! The variance behind `gamma="scale"`.
+//! The gamma that suits the data's scale.
 
 use super::{Line, Matrix};
 use crate::Result;
 use crate::error::require;
 use crate::runtime::Context;
-use crate::simd::slices::{STRANDS, fold};
 use crate::simd::vectorized;
 
-/// The variance of all entries of `x`, each row counted by its weight.
+/// 1/(features × variance), as scikit-learn's `gamma="scale"`; one if the data are constant.
 ///
-/// It is infinite where it overflows. Dense and sparse forms of a matrix give the same bits. Rows
-/// of weight zero or less are absent.
-pub fn weighted_variance(context: &Context, x: &Matrix, weights: &[f64]) -> Result<f64> {
+/// The variance is that of all entries, with each row counted by its weight. Rows of weight zero
+/// or less are absent. Dense and sparse forms of a matrix give the same bits.
+pub fn scale_gamma(context: &Context, x: &Matrix, weights: &[f64]) -> Result<f64> {
     require!(weights.len() == x.rows(), "{} weights for {} rows", weights.len(), x.rows());
+    let spread = x.columns() as f64 * weighted_variance(context, x, weights)?;
+    require!(
+        spread == 0.0 || (1e-300..f64::INFINITY).contains(&spread),
+        "the variance of X leaves float64's range, so with gamma='scale' the dual coefficients or \
+         intercepts are not finite; standardise the features"
+    );
+    Ok(if spread > 0.0 { 1.0 / spread } else { 1.0 })
+}
+
+/// Infinite where it overflows.
+fn weighted_variance(context: &Context, x: &Matrix, weights: &[f64]) -> Result<f64> {
     let columns = x.columns() as f64;
     let count = columns * weights.iter().map(|weight| weight.max(0.0)).sum::<f64>();
     if count == 0.0 {
@@ -20,42 +30,24 @@ pub fn weighted_variance(context: &Context, x: &Matrix, weights: &[f64]) -> Resu
     }
     let mean_of = |row_sum: &(dyn Fn(Line) -> f64 + Sync)| -> Result<f64> {
         let parts = x.map_ranges(context, |rows| {
-            let present = rows.filter(|&row| weights[row] > 0.0);
-            Ok(present.map(|row| weights[row] * row_sum(x.line(row))).sum::<f64>())
+            let (present, mut widened) = (rows.filter(|&row| weights[row] > 0.0), Vec::new());
+            Ok(present.map(|row| weights[row] * row_sum(x.line(row, &mut widened))).sum::<f64>())
         })?;
         Ok(parts.iter().sum::<f64>() / count)
     };
-    let mean = mean_of(&|line| sum_nonzeros(line, |value| value))?;
+    let mean = mean_of(&|line| vectorized!(_ => line.sum(|value| value)))?;
     if !mean.is_finite() {
         return x.check_finite(context).map(|()| f64::INFINITY);
     }
-    mean_of(&|line| {
-        let nonzeros = vectorized!(_ => line.values().iter().filter(|&&v| v != 0.0).count());
-        let zeros = columns - nonzeros as f64;
-        sum_nonzeros(line, move |value| (value - mean) * (value - mean)) + zeros * mean * mean
-    })
-}
-
-/// Σ term(value) over the nonzero values. A feature always adds to the same strand.
-fn sum_nonzeros(line: Line, term: impl Fn(f64) -> f64) -> f64 {
-    // A mask, where a branch would keep the loop from being vectorised.
-    let term = move |value: f64| {
-        f64::from_bits(term(value).to_bits() & u64::from(value != 0.0).wrapping_neg())
+    // A sparse row does not store its zeros, so they are counted apart in either form.
+    let square = move |value: f64| {
+        let keep = u64::from(value != 0.0).wrapping_neg();
+        f64::from_bits(((value - mean) * (value - mean)).to_bits() & keep)
     };
-    let mut strands = [0.0; STRANDS];
-    match line {
-        Line::Dense(values) => vectorized!(_ => {
-            let (chunks, rest) = values.as_chunks::<STRANDS>();
-            let mut sums = [0.0; STRANDS];
-            for chunk in chunks {
-                for lane in 0..STRANDS {
-                    sums[lane] += term(chunk[lane]);
-                }
-            }
-            strands = sums;
-            strands.iter_mut().zip(rest).for_each(|(sum, &value)| *sum += term(value));
-        }),
-        Line::Sparse(..) => line.for_each(|k, value| strands[k as usize % STRANDS] += term(value)),
-    }
-    fold(strands)
+    mean_of(&|line| {
+        vectorized!(_ => {
+            let nonzeros = line.values().iter().filter(|&&value| value != 0.0).count();
+            line.sum(square) + (columns - nonzeros as f64) * mean * mean
+        })
+    })
 }

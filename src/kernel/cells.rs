@@ -4,18 +4,17 @@
 //! kernel value between them, so a product can pass over distant cells and add that bound to its
 //! error instead.
 
-use super::Precision;
+use super::{Features, Precision};
 use crate::Result;
-use crate::data::{RowStore, indices};
+use crate::data::{PreparedRows, indices};
 use crate::runtime::Context;
 
 const MOST_CELLS: usize = 256;
-/// Under this many rows, the panels of a product span too many cells to skip any.
-const LEAST_ROWS: usize = 10_000;
-/// Past this many features, boxes overlap too often to be of use.
-const MOST_SLOTS: usize = 256;
-/// Rows sampled to decide whether cells pay, and where to split.
+/// Rows sampled to decide where to split.
 const SAMPLE_ROWS: usize = 8192;
+/// Cells are built if at least this many of so many sampled pairs of rows are distant.
+const DISTANT_PAIRS: usize = 80;
+const SAMPLE_PAIRS: usize = 128;
 /// Values under two to these powers are passed over, in float32 and in float64.
 const NEGLIGIBLE_EXPONENTS: [f64; 2] = [-44.0, -80.0];
 
@@ -43,19 +42,12 @@ pub struct Cells {
 }
 
 impl Cells {
-    /// The cells of `count` prepared rows over so many slots, if they would pay.
-    pub fn find(
-        context: &Context,
-        store: &RowStore,
-        count: usize,
-        slots: usize,
-    ) -> Result<Option<Self>> {
-        if count < LEAST_ROWS || slots > MOST_SLOTS {
-            return Ok(None);
-        }
+    /// The cells of the rows, unless too few pairs of them are distant.
+    pub fn find(context: &Context, prepared: &PreparedRows) -> Result<Option<Self>> {
+        let (count, slots) = (prepared.rows.len(), prepared.layout.slots);
         let point = |row: u32| {
             let mut point = vec![0.0; slots];
-            store.row::<f64>(row).line().add_to(&mut point, 1.0);
+            Features::new(prepared).add_to(row, &mut point, 1.0);
             point
         };
         // On prepared rows, the kernel is two to the power of −½ the squared distance.
@@ -65,27 +57,32 @@ impl Cells {
             -0.5 * a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>()
                 < NEGLIGIBLE_EXPONENTS[0]
         };
-        if (0..128).filter(is_distant).count() < 80 {
+        if (0..SAMPLE_PAIRS).filter(is_distant).count() < DISTANT_PAIRS {
             return Ok(None);
         }
         let sample: Vec<Vec<f64>> =
-            (0..count as u32).step_by(count / SAMPLE_ROWS).map(point).collect();
+            (0..count as u32).step_by((count / SAMPLE_ROWS).max(1)).map(point).collect();
         let tree = Node::grow(&sample.iter().collect::<Vec<_>>(), 0..MOST_CELLS);
 
         let empty = || vec![[f64::INFINITY, f64::NEG_INFINITY]; MOST_CELLS * slots];
-        let parts = context.map(indices(count).chunks(count.div_ceil(16)), usize::MAX, |rows| {
-            let mut boxes = empty();
-            let place = |&row: &u32| {
-                let point = point(row);
-                let cell = tree.cell(&point);
-                boxes[cell * slots..]
-                    .iter_mut()
-                    .zip(point)
-                    .for_each(|(side, x)| widen(side, [x, x]));
-                cell as u8
-            };
-            Ok((rows.iter().map(place).collect::<Vec<u8>>(), boxes))
-        })?;
+        let parts = context.map(
+            indices(count).chunks(count.div_ceil(16).min(1 << 16)),
+            usize::MAX,
+            |rows| {
+                let mut boxes = empty();
+                let place = |&row: &u32| {
+                    let point = point(row);
+                    let cell = tree.cell(&point);
+                    for (side, x) in boxes[cell * slots..].iter_mut().zip(point) {
+                        // The row may have been kept in float32.
+                        let rounding = f64::from(f32::EPSILON) * x.abs();
+                        widen(side, [x - rounding, x + rounding]);
+                    }
+                    cell as u8
+                };
+                Ok((rows.iter().map(place).collect::<Vec<u8>>(), boxes))
+            },
+        )?;
         let (mut of_row, mut boxes) = (Vec::with_capacity(count), empty());
         for (cells, part) in parts {
             of_row.extend(cells);

@@ -1,9 +1,9 @@
 //! A packed set of columns, and the two things that the tile does with it.
 
 use super::tile::{Carry, Entries, STRIP_ROWS, Sink, Sums, Tile};
-use super::{Estimate, Kernel, Weights};
+use super::{Estimate, Kernel, Strided, Weights};
 use crate::Result;
-use crate::data::{Layout, Panels, Row, RowStore};
+use crate::data::{Layout, Panels, Row};
 use crate::memory::Buffer;
 use crate::runtime::Context;
 use crate::simd::{Real, lanes, vectorized};
@@ -12,16 +12,19 @@ use crate::simd::{Real, lanes, vectorized};
 const BATCH_COLUMNS: usize = 2048;
 /// Bytes packed at a time: a share of L3.
 const BATCH_BYTES: usize = 4 << 20;
-/// From this cost of an entry, in multiply-adds, keeping it is cheaper than computing it again.
-pub const COSTLY: usize = 128;
 /// The cost of a kernel function, in multiply-adds.
-const FUNCTION_COST: usize = 12;
+pub const FUNCTION_COST: usize = 12;
 /// Multiply-adds in one task at most, which bounds the delay of an interrupt.
 const TASK_WORK: usize = 1 << 28;
 /// Rows in one task at most. Each task pulls all the panels into its core's cache once.
 const TASK_ROWS: usize = 384;
 /// Values in one task's buffer at most, where it needs one for each row and column.
 const TASK_ENTRIES: usize = 1 << 17;
+
+/// The cost of one kernel value, in multiply-adds of the dense float32 tile.
+pub fn entry_cost(layout: &Layout) -> usize {
+    FUNCTION_COST + layout.row_terms * if layout.sparse { 2 } else { 1 }
+}
 
 /// Columns of a kernel matrix, ready to meet any rows of the same layout.
 pub struct Columns<T> {
@@ -44,13 +47,8 @@ impl<T: Real> Columns<T> {
         for (offset, row) in offsets.iter_mut().zip(rows) {
             *offset = T::from_f64(kernel.offset(row.size.squared_norm));
         }
-        let (entry_cost, has_rare) = (Self::entry_cost(layout), layout.slots > layout.frequent);
+        let (entry_cost, has_rare) = (entry_cost(layout), layout.slots > layout.frequent);
         Ok(Self { kernel, panels, offsets, entry_cost, has_rare })
-    }
-
-    /// The cost of one kernel value, in multiply-adds of the dense tile.
-    pub fn entry_cost(layout: &Layout) -> usize {
-        FUNCTION_COST + layout.row_terms * if layout.sparse { 2 } else { 1 }
     }
 
     /// How many columns to pack at a time.
@@ -91,31 +89,18 @@ impl<T: Real> Columns<T> {
         Weights::new(self.kernel, &self.panels.sizes, weights, depth)
     }
 
-    /// out[i·stride + j] = k(rowᵢ, columnⱼ)
-    pub fn entries(&self, rows: &[Row<T>], out: &mut [T], stride: usize) -> Result<()> {
-        self.sweep(rows, &[], &mut Entries { out, stride, columns: self.count() })
-    }
-
-    /// [`Self::entries`] for stored rows, shared among the threads.
-    pub fn fill(
-        &self,
-        context: &Context,
-        (store, rows): (&RowStore, &[u32]),
-        out: &mut [T],
-        stride: usize,
-    ) -> Result<()> {
-        let height = self.task_rows(context.threads(), rows.len());
-        let tasks = rows.chunks(height).zip(out.chunks_mut(height * stride));
-        context.for_each(tasks, self.work(rows.len()), |(rows, out)| {
-            self.entries(&store.select(rows), out, stride)
-        })
+    /// out(i, j) = k(rowᵢ, columnⱼ)
+    pub fn entries(&self, rows: &[Row<T>], out: Strided<T>) -> Result<()> {
+        let Strided { values, stride } = out;
+        self.sweep(rows, &[], &mut Entries { out: values, stride, columns: self.count() })
     }
 
     /// outᵢ += Σⱼ wⱼ k(rowᵢ, columnⱼ), but for the panels marked as `skipped`.
     pub fn add_products(
         &self,
         rows: &[Row<T>],
-        (weights, skipped): (&Weights<T>, &[bool]),
+        weights: &Weights<T>,
+        skipped: &[bool],
         out: &mut [Estimate],
     ) -> Result<()> {
         let lanes = lanes::<T>();

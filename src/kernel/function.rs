@@ -5,9 +5,11 @@ use std::f64::consts::LOG2_E;
 use crate::Result;
 use crate::data::Line;
 use crate::error::require;
+use crate::simd::vectorized;
 
 /// A kernel k(x, z).
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[allow(missing_docs, reason = "each variant's formula names its fields")]
 pub enum Kernel {
     /// xᵀz
@@ -91,19 +93,29 @@ impl Kernel {
         }
     }
 
+    /// k(x, x) for a prepared row.
+    pub(crate) fn of_self(self, squared_norm: f64) -> f64 {
+        match self {
+            Self::Rbf { .. } => 1.0,
+            _ => self.of_argument(squared_norm + self.gamma_and_coef0().1),
+        }
+    }
+
     /// k(x, z) by its definition, on the caller's own rows.
     pub(crate) fn exact(self, x: Line, z: Line) -> f64 {
-        let mut sum = 0.0;
-        if self.is_rbf() {
-            x.for_each_with(z, |_, x, z| sum += (x - z) * (x - z));
-        } else {
-            x.for_each_with(z, |_, x, z| sum += x * z);
-        }
+        let (gamma, coef0) = self.gamma_and_coef0();
+        self.of_argument(match self {
+            Self::Rbf { .. } => -gamma * vectorized!(_ => x.sum_with(z, |x, z| (x - z) * (x - z))),
+            _ => gamma * vectorized!(_ => x.sum_with(z, |x, z| x * z)) + coef0,
+        })
+    }
+
+    fn of_argument(self, argument: f64) -> f64 {
         match self {
-            Self::Polynomial { gamma, coef0, degree } => (gamma * sum + coef0).powf(degree.into()),
-            Self::Rbf { gamma } => (-gamma * sum).exp(),
-            Self::Sigmoid { gamma, coef0 } => (gamma * sum + coef0).tanh(),
-            Self::Linear | Self::Precomputed => sum,
+            Self::Polynomial { degree, .. } => argument.powf(degree.into()),
+            Self::Rbf { .. } => argument.exp(),
+            Self::Sigmoid { .. } => argument.tanh(),
+            Self::Linear | Self::Precomputed => argument,
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Kernel values: blocks of them, and their products with a vector, each with an error bound.
 //!
 //! [`Gram`] is all that a solver sees. Dense, sparse and precomputed data differ only below it.
+//! Nothing here decides how a problem is solved: the precision, and what is kept, are arguments.
 
-#[path = "../scores/cache.rs"]
-mod cache;
 mod cells;
 mod columns;
+mod evaluator;
+mod features;
 mod function;
 mod gram;
-mod linear;
 mod matrix;
 mod precomputed;
 mod rounding;
@@ -16,11 +16,14 @@ mod square;
 mod symmetry;
 mod tile;
 
-pub(crate) use cache::ColumnCache;
-pub(crate) use columns::Columns;
+#[cfg(feature = "python")]
+pub use columns::FUNCTION_COST;
+pub use columns::{Columns, entry_cost};
+pub use evaluator::Evaluator;
+pub use features::Features;
 pub use function::Kernel;
-pub use gram::{Gram, Purpose};
-pub(crate) use linear::Features;
+pub use gram::Gram;
 pub use matrix::kernel_matrix;
-pub(crate) use rounding::Weights;
-pub use rounding::{Estimate, Precision};
+pub use precomputed::Precomputed;
+pub use rounding::{Estimate, FLOORS, Precision, Weights};
+pub use symmetry::{Strided, by_halves};

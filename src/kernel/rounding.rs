@@ -28,6 +28,9 @@ pub const FLOORS: f64 = 4.0;
 /// The bounds are first-order. They hold, with [`SECOND_ORDER`], up to this relative error.
 const FIRST_ORDER_LIMIT: f64 = 0.04;
 const SECOND_ORDER: f64 = 1.1;
+/// A row is fit for a precision if its values are surely this good. The bound is far above the
+/// usual error, and the certificate corrects what is left.
+const FIT_ERROR: f64 = 0.02;
 /// float32 is used where kernel values stay within this factor of one.
 const SINGLE_RANGE: f64 = 1e18;
 
@@ -43,35 +46,40 @@ pub enum Precision {
 }
 
 impl Precision {
-    /// The fastest precision that keeps the relative error of kernel values under `error`.
-    pub(crate) fn sufficient(
-        kernel: Kernel,
-        sizes: impl Iterator<Item = Size>,
-        error: f64,
-    ) -> Self {
-        let (mut single, mut double, mut magnitude) = (0.0f64, 0.0f64, 0.0f64);
-        for size in sizes {
-            single = single.max(roundings::<f32>(kernel, size));
-            double = double.max(roundings::<f64>(kernel, size));
-            magnitude = magnitude.max(kernel.magnitude(size.squared_norm).powi(2));
-        }
-        let in_range = (1.0 / SINGLE_RANGE..SINGLE_RANGE).contains(&magnitude);
-        if in_range && single * f32::ROUNDOFF < error {
+    /// The precision of the tile in `T`.
+    pub fn of<T: Real>() -> Self {
+        if T::IS_SINGLE { Self::Single } else { Self::Double }
+    }
+
+    /// The coarsest precision whose range holds kernel values of this size, and their sums.
+    pub fn holding(largest: f64) -> Self {
+        if (1.0 / SINGLE_RANGE..SINGLE_RANGE).contains(&largest) {
             Self::Single
-        } else if double * f64::ROUNDOFF < error {
-            Self::Double
         } else {
-            Self::Exact
+            Self::Double
         }
     }
 
-    /// The next more exact precision.
-    pub fn finer(self) -> Option<Self> {
+    /// Whether a row's values have a relative error under `error` at this precision.
+    #[inline]
+    pub fn suffices(self, kernel: Kernel, row: Size, error: f64) -> bool {
         match self {
-            Self::Single => Some(Self::Double),
-            Self::Double => Some(Self::Exact),
-            Self::Exact => None,
+            Self::Single => roundings::<f32>(kernel, row) * f32::ROUNDOFF < error,
+            Self::Double => roundings::<f64>(kernel, row) * f64::ROUNDOFF < error,
+            Self::Exact => true,
         }
+    }
+
+    /// The coarsest precision in which a solver can use a row's values.
+    #[inline]
+    pub fn fit_for(kernel: Kernel, row: Size) -> Self {
+        let suffices = |precision: &Self| precision.suffices(kernel, row, FIT_ERROR);
+        [Self::Single, Self::Double].into_iter().find(suffices).unwrap_or(Self::Exact)
+    }
+
+    /// The next more exact precision, if there is one.
+    pub fn finer(self) -> Self {
+        if self == Self::Single { Self::Double } else { Self::Exact }
     }
 }
 
@@ -111,7 +119,7 @@ fn roundings<T: Real>(kernel: Kernel, size: Size) -> f64 {
     let terms = f64::from(size.terms);
     match kernel {
         Kernel::Rbf { .. } => {
-            let share = if T::ROUNDOFF > f64::ROUNDOFF { 0.5 } else { 1.0 };
+            let share = if T::IS_SINGLE { 0.5 } else { 1.0 };
             LN_2 * (share * terms + 6.0) * size.squared_norm
         }
         Kernel::Polynomial { degree, .. } => f64::from(degree) * (terms + 6.0),

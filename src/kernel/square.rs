@@ -1,102 +1,82 @@
 //! Square blocks, and the parts that the pairs of a class have in common.
+//!
+//! The matrix of a class pair holds each class's block with itself. Those two quarters are the
+//! same in every pair of that class, so they can be computed once and copied.
 
 use std::ops::Range;
 
 use super::symmetry::{by_halves, mirror};
-use super::{Gram, Precision};
+use super::{Gram, Precision, Strided};
 use crate::Result;
 use crate::memory::Buffer;
 use crate::runtime::Context;
 use crate::simd::Real;
 
-/// From this cost of an entry, in multiply-adds, copying it is cheaper than computing it again.
-const SHARED_COST: usize = 40;
+/// The cost of an entry that the tile does not compute, in multiply-adds.
+const UNTILED_COST: usize = 128;
 
-/// The float64 block of a run of indices with itself.
+/// The float64 block of one class with itself.
 pub struct Square {
-    run: Range<u32>,
+    class: Range<u32>,
     values: Buffer<f64>,
 }
 
 impl Square {
     /// Copies the block to the top left of `out`.
     fn copy_to<T: Real>(&self, out: &mut [T], stride: usize) {
-        for (out, row) in out.chunks_mut(stride).zip(self.values.chunks(self.run.len())) {
+        for (out, row) in out.chunks_mut(stride).zip(self.values.chunks(self.class.len())) {
             out.iter_mut().zip(row).for_each(|(out, &value)| *out = T::from_f64(value));
         }
     }
 }
 
 impl Gram<'_> {
-    /// Computes the square of each run of indices once, for all the problems that join two runs.
-    /// It does so only where those want all of their entries, as single blocks or
-    /// `repeated` problems do, and `budget` allows. Returns the bytes taken.
-    pub fn share_squares(
-        &mut self,
-        context: &Context,
-        starts: &[u32],
-        (repeated, budget): (bool, usize),
-    ) -> Result<usize> {
-        let runs = || starts.windows(2).map(|span| span[0]..span[1]).filter(|run| !run.is_empty());
-        let bytes = runs().map(|run| run.len().pow(2) * size_of::<f64>()).sum();
-        let serves = self.fastest() == Precision::Double || self.features().is_some();
-        let pays = serves && self.entry_cost() >= SHARED_COST;
-        let whole = (repeated && self.is_costly() && self.features().is_none())
-            || runs().all(|run| self.suits_one_block(run.len()));
-        if !pays || !whole || runs().count() < 3 || bytes > budget {
-            return Ok(0);
-        }
-        self.shared = context.map(runs(), usize::MAX, |run| {
-            let (members, mut values) =
-                (Vec::from_iter(run.clone()), Buffer::zeroed(run.len().pow(2))?);
-            self.block(context, Precision::Double, (&members, &members), &mut values, run.len())?;
-            Ok(Square { run, values })
-        })?;
-        Ok(bytes)
-    }
-
-    /// Whether a problem on so many rows does best to compute its whole matrix at once.
-    pub(crate) fn suits_whole_matrix(&self, rows: usize) -> bool {
-        self.suits_one_block(rows) || !self.shared.is_empty()
+    /// Computes each class's block with itself, for [`Self::square`] to copy.
+    pub fn share_squares(&mut self, context: &Context, class_starts: &[u32]) -> Result<()> {
+        let classes = class_starts.windows(2).map(|span| span[0]..span[1]);
+        self.shared =
+            context.map(classes.filter(|rows| !rows.is_empty()), usize::MAX, |class| {
+                let members = Vec::from_iter(class.clone());
+                let mut values = Buffer::zeroed(members.len().pow(2))?;
+                let out = Strided::new(&mut values, members.len());
+                self.block(context, Precision::Double, &members, &members, out)?;
+                Ok(Square { class, values })
+            })?;
+        Ok(())
     }
 
     /// [`Self::block`] with `members` for both rows and columns.
-    pub(super) fn square<T: Real>(
+    pub fn square<T: Real>(
         &self,
         context: &Context,
         precision: Precision,
         members: &[u32],
-        (out, stride): (&mut [T], usize),
+        out: Strided<T>,
     ) -> Result<()> {
-        if self.tiled(precision).is_none() {
-            let shape = (members.len(), stride, self.entry_cost());
-            return by_halves(context, out, shape, |band, out| {
-                let span = (&members[band.clone()], &members[..band.end]);
-                self.block(context, precision, span, out, stride)
+        if !self.evaluator().is_some_and(|evaluator| evaluator.has_tile(precision)) {
+            return by_halves(context, out, members.len(), UNTILED_COST, |band, out| {
+                self.block(context, precision, &members[band.clone()], &members[..band.end], out)
             });
         }
-        let holding = |index: Option<&u32>| {
-            self.shared.iter().find(|square| index.is_some_and(|i| square.run.contains(i)))
+        let Some([upper, lower]) = self.shared_pair(members) else {
+            return self.block(context, precision, members, members, out);
         };
-        let joined = |(upper, lower): &(&Square, &Square)| {
-            precision < Precision::Exact
-                && upper.run.clone().chain(lower.run.clone()).eq(members.iter().copied())
-        };
-        let Some((upper, lower)) =
-            holding(members.first()).zip(holding(members.last())).filter(joined)
-        else {
-            return self.block(context, precision, (members, members), out, stride);
-        };
-        let (split, out) = (upper.run.len(), &mut out[..members.len() * stride]);
+        let (split, stride) = (upper.class.len(), out.stride);
+        let out = &mut out.values[..members.len() * stride];
         upper.copy_to(out, stride);
         lower.copy_to(&mut out[split * stride + split..], stride);
-        self.block(
-            context,
-            precision,
-            (&members[split..], &members[..split]),
-            &mut out[split * stride..],
-            stride,
-        )?;
-        mirror(context, out, stride, 0..split)
+        let between = Strided::new(&mut out[split * stride..], stride);
+        self.block(context, precision, &members[split..], &members[..split], between)?;
+        mirror(context, Strided::new(out, stride), 0..split)
+    }
+
+    /// The squares of two classes, if `members` are exactly the rows of one and then of the other.
+    fn shared_pair(&self, members: &[u32]) -> Option<[&Square; 2]> {
+        let holding = |index: &u32| {
+            self.shared.get(self.shared.partition_point(|square| square.class.end <= *index))
+        };
+        let (upper, lower) = (holding(members.first()?)?, holding(members.last()?)?);
+        let joined = upper.class.clone().chain(lower.class.clone());
+        joined.eq(members.iter().copied()).then_some([upper, lower])
     }
 }

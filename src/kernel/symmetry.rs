@@ -3,24 +3,39 @@
 use std::ops::Range;
 
 use crate::Result;
+use crate::data::ranges;
 use crate::runtime::Context;
 use crate::simd::Real;
 
 /// Rows mirrored together, which makes each read a whole cache line or two.
 const MIRRORED_ROWS: usize = 16;
 
+/// A matrix to fill, row by row: entry (i, j) is `values[i * stride + j]`.
+pub struct Strided<'a, T> {
+    pub values: &'a mut [T],
+    pub stride: usize,
+}
+
+impl<'a, T> Strided<'a, T> {
+    pub fn new(values: &'a mut [T], stride: usize) -> Self {
+        Self { values, stride }
+    }
+}
+
 /// Fills a symmetric matrix of `count` rows, each entry of which has that `cost`. `fill` gets a
-/// band of rows, and owes them their columns up to the band's end. The rest is mirrored.
+/// band of rows, and must fill their columns up to the band's end. The rest is mirrored.
 pub fn by_halves<T: Real>(
     context: &Context,
-    out: &mut [T],
-    (count, stride, cost): (usize, usize, usize),
-    fill: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
+    Strided { values, stride }: Strided<T>,
+    count: usize,
+    cost: usize,
+    fill: impl Fn(Range<usize>, Strided<T>) -> Result<()> + Sync,
 ) -> Result<()> {
-    let out = &mut out[..count * stride];
-    let bands = (0..count).step_by(MIRRORED_ROWS).map(|top| top..count.min(top + MIRRORED_ROWS));
-    let tasks = bands.zip(out.chunks_mut(MIRRORED_ROWS * stride));
-    context.for_each(tasks, count * count * cost, |(band, out)| fill(band, out))?;
+    let out = &mut values[..count * stride];
+    let tasks = ranges(count, MIRRORED_ROWS).zip(out.chunks_mut(MIRRORED_ROWS * stride));
+    context.for_each(tasks, count * count * cost, |(band, out)| {
+        fill(band, Strided::new(out, stride))
+    })?;
     mirror_triangle(context, out, stride, 0..count)
 }
 
@@ -35,7 +50,7 @@ fn mirror_triangle<T: Real>(
         return Ok(());
     }
     let middle = rows.start + (rows.len() / 2).next_multiple_of(MIRRORED_ROWS);
-    mirror(context, out, stride, rows.start..middle)?;
+    mirror(context, Strided::new(out, stride), rows.start..middle)?;
     let (upper, lower) = out.split_at_mut((middle - rows.start) * stride);
     let halves = [(upper, rows.start..middle), (lower, middle..rows.end)];
     context.for_each(halves, 16 * rows.len() * rows.len(), |(out, rows)| {
@@ -45,13 +60,9 @@ fn mirror_triangle<T: Real>(
 
 /// `out` holds a symmetric matrix from row `band.start` on, and the band's columns are filled
 /// below the band. This fills the band's rows to the right of it.
-pub fn mirror<T: Real>(
-    context: &Context,
-    out: &mut [T],
-    stride: usize,
-    band: Range<usize>,
-) -> Result<()> {
-    let (top, below) = out.split_at_mut(band.len() * stride);
+pub fn mirror<T: Real>(context: &Context, out: Strided<T>, band: Range<usize>) -> Result<()> {
+    let stride = out.stride;
+    let (top, below) = out.values.split_at_mut(band.len() * stride);
     let work = 32 * band.len() * (below.len() / stride);
     context.for_each(top.chunks_mut(MIRRORED_ROWS * stride).enumerate(), work, |(part, rows)| {
         let (first, height) = (band.start + part * MIRRORED_ROWS, rows.len() / stride);

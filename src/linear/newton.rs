@@ -1,300 +1,299 @@
-//! Newton's method on the smoothed primal of a linear problem with few features.
+//! Newton's method on the smoothed primal, within the proximal method of multipliers (Rockafellar,
+//! 1976; for SVMs, Yan and Li, 2020).
 //!
-//! With scores s = p − Xw − b, let β(s) = clip(σs) and σ = 1/(D + h/width). Then
+//! With β a [smooth function](super::smoothing) of the scores p − Xw − b, the primal objective has
 //!
 //! ```text
-//! ∇w = w − Xᵀβ,   ∇b = total − Σβ,   Hessian = diag(I, 0) + Σ σ x̃x̃ᵀ over the unclipped variables
+//! ∇w = w − Xᵀβ,   ∇b = total − Σβ,   Hessian = M + AᵀA
 //! ```
 //!
-//! belong to a convex function at whose minimum β is feasible with a gap of at most 2h. Each stage
-//! narrows h. A step's cost and effect do not depend on how the features are scaled, nor h on C.
+//! under an L2 penalty and with a free intercept. Each *stage* minimises it. The next one is centred
+//! on the β found, and is narrower. A step's cost and effect do not depend on how the features are
+//! scaled, nor the number of stages on C.
 
-use super::cholesky::Cholesky;
-use super::meter::Meter;
-use super::projection::clip;
-use super::root::{self, Sample};
-use super::{Problem, Variable};
-use crate::data::Line;
-use crate::kernel::Features;
+use super::face::Face;
+use super::lasso::Lasso;
+use super::newton_system::NewtonSystem;
+use super::smoothing::{Response, Smoothing};
+use super::{Certificate, Counter, Intercept, Penalty, Phase, Program, State};
+use crate::plan::tuning::NARROWING;
+use crate::plan::{Plan, Work};
+use crate::qp::root::{self, Sample};
 use crate::runtime::Context;
-use crate::simd::slices::{add_scaled, dot};
+use crate::simd::slices::{ExactSum, add_scaled, dot};
 use crate::simd::vectorized;
-use crate::{Result, memory};
+use crate::{Error, Result};
 
-/// Past this many features, factoring the Hessian costs more than dual methods do.
-const MOST_FEATURES: usize = 1024;
-/// The factor by which h narrows. Larger makes fewer stages of more steps.
-const NARROWING: f64 = 4.0;
-/// The steps that one stage may take.
-const STAGE_STEPS: usize = 100;
-/// Rows in one part of a pass at least, and the bytes that the parts' Hessians may fill.
-const PART_ROWS: usize = 2048;
-const HESSIAN_BYTES: usize = 24 << 20;
-/// The smoothing that remains in a hyperplane which stands in for a stalled dual.
-const FINEST_BAND: f64 = 1e-8;
+/// The steps that a stage may take, or that may pass between two certificates.
+const MOST_STEPS: usize = 100;
+/// Certificates in a row that may fail to halve the violation before the solve counts as stalled.
+const MOST_STALLS: usize = 4;
+/// The share of `tol` that the smoothing may cause. It acts on both ends of the gap.
+const SMOOTHING_SHARE: f64 = 0.3;
+/// The narrowest width, relative to the scores. A narrower one would only resolve their rounding.
+const NARROWEST: f64 = 1e-11;
+/// A free level is damped by this share of the least curvature that one free variable gives it.
+const LEVEL_DAMPING: f64 = 1e-3;
 
-/// A linear model over the slots of the shifted rows.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Hyperplane {
-    /// The weights.
-    pub w: Vec<f64>,
-    /// The multiplier of each group.
-    pub levels: Vec<f64>,
-    /// The dual point that goes with them, feasible but for rounding.
-    pub beta: Vec<f64>,
+/// Runs if the state is in this method's phase. Returns a certificate unless the steps run out.
+pub fn solve(
+    context: &Context,
+    program: &Program,
+    plan: &Plan,
+    state: &mut State,
+    counter: &mut Counter,
+) -> Result<Option<Certificate>> {
+    let Phase::Newton { width } = state.phase else { return Ok(None) };
+    if counter.is_out_of_steps() {
+        return Ok(None);
+    }
+    let mut newton = Newton::new(context, program, plan, state, width)?;
+    let certificate = newton.minimise(context, counter);
+    let Newton { smoothing, point, response, .. } = newton;
+    let beta = if let Ok(Some(_)) = certificate { response.beta } else { smoothing.centre };
+    *state = State { beta, point, phase: Phase::Newton { width: smoothing.width } };
+    certificate
 }
 
-/// A point with a gap near `tol`, if this method suits the problem.
-pub fn start(
-    features: Features,
-    members: &[u32],
-    problem: &Problem,
-    tol: f64,
-    meter: &mut Meter,
-) -> Result<Option<Hyperplane>> {
-    // With few rows for each feature, the dual is well conditioned and small.
-    let tall = members.len() >= 2 * features.layout.slots;
-    let primal = Primal::new(features, members, problem).filter(|_| tall);
-    primal.map_or(Ok(None), |primal| primal.solve((0.4 * tol).max(FINEST_BAND), meter))
+enum Direction<'a> {
+    L1(Lasso<'a>),
+    L2(NewtonSystem<'a>),
 }
 
-/// The primal's own solution, if this method suits the problem.
-pub fn polish(
-    features: Features,
-    members: &[u32],
-    problem: &Problem,
-    meter: &mut Meter,
-) -> Result<Option<Hyperplane>> {
-    let scale =
-        problem.variables.iter().fold(0.0f64, |most, variable| most.max(variable.linear.abs()));
-    let primal = Primal::new(features, members, problem).filter(|_| scale > 0.0);
-    primal.map_or(Ok(None), |primal| primal.solve(FINEST_BAND * scale, meter))
-}
-
-/// β(s), and its derivative. An unclipped variable at its bound counts as inside.
-#[inline(always)]
-fn respond(variable: &Variable, score: f64, band: f64) -> (f64, f64) {
-    let gain = 1.0 / (variable.ridge + band / variable.width());
-    let beta = clip(gain * score, variable.lower, variable.upper);
-    (beta, if beta == gain * score { gain } else { 0.0 })
-}
-
-struct Primal<'a> {
-    features: Features<'a>,
-    members: &'a [u32],
-    problem: &'a Problem,
-    /// w, then b for each group.
+struct Newton<'a> {
+    program: &'a Program<'a>,
+    smoothing: Smoothing<'a>,
+    direction: Direction<'a>,
     point: Vec<f64>,
+    /// p − Xw − b. Steps update these and do not recompute them, so that the rounding of w, which
+    /// the gains would amplify, does not reach β.
     scores: Vec<f64>,
-    part_rows: usize,
+    response: Response,
+    /// Xᵀβ and Σβ.
+    sums: Vec<ExactSum>,
+    largest_squared_norm: f64,
+    /// The size of the scores at the start.
+    scale: f64,
 }
 
-impl<'a> Primal<'a> {
-    fn new(features: Features<'a>, members: &'a [u32], problem: &'a Problem) -> Option<Self> {
-        let bounded = problem.variables.iter().all(|v| v.ridge > 0.0 || v.width().is_finite());
-        let size = features.layout.slots + problem.totals.len();
-        let parts = (HESSIAN_BYTES / (8 * size * size)).clamp(1, 256);
-        (bounded && features.layout.slots <= MOST_FEATURES).then(|| Self {
-            features,
-            members,
-            problem,
-            point: vec![0.0; size],
-            scores: problem.variables.iter().map(|variable| variable.linear).collect(),
-            part_rows: members.len().div_ceil(parts).max(PART_ROWS),
-        })
+/// What a step did.
+#[derive(Clone, Copy)]
+struct Step {
+    /// The most that the full Newton step moves a score.
+    reach: f64,
+    /// The share of it that was taken.
+    length: f64,
+}
+
+impl<'a> Newton<'a> {
+    fn new(
+        context: &Context,
+        program: &'a Program,
+        plan: &'a Plan,
+        state: &State,
+        width: f64,
+    ) -> Result<Self> {
+        let largest_squared_norm = program.largest_squared_norm();
+        let total: f64 = program.totals.iter().map(|total| total.abs()).sum();
+        let linear = program.variables.iter().map(|variable| variable.linear.abs());
+        let scale = linear.fold(total * largest_squared_norm, f64::max).max(f64::MIN_POSITIVE);
+        let finite = state.point.iter().chain(&state.beta).all(|x| x.is_finite());
+        let start = if finite { state.clone() } else { State::for_newton(program) };
+        let mut newton = Self {
+            program,
+            smoothing: Smoothing::new(program, start.beta, width.min(2.0 * scale)),
+            direction: match program.penalty {
+                Penalty::L1 => Direction::L1(Lasso::new(context, program, plan)?),
+                Penalty::L2 => Direction::L2(NewtonSystem::new(program, plan)),
+            },
+            point: start.point,
+            scores: Vec::new(),
+            response: Response { beta: Vec::new(), gains: Vec::new() },
+            sums: Vec::new(),
+            largest_squared_norm,
+            scale,
+        };
+        newton.refresh(context)?;
+        Ok(newton)
     }
 
-    fn solve(mut self, finest: f64, meter: &mut Meter) -> Result<Option<Hyperplane>> {
-        let band = self.minimise(finest, meter)?;
-        let parts = self.problem.variables.iter().zip(&self.scores);
-        let beta: Vec<f64> =
-            parts.map(|(variable, &score)| respond(variable, score, band).0).collect();
-        let finite = self.point.iter().chain(&beta).all(|x| x.is_finite());
-        let levels = self.point.split_off(self.features.layout.slots);
-        Ok(finite.then_some(Hyperplane { w: self.point, levels, beta }))
+    /// Computes everything afresh from the point.
+    fn refresh(&mut self, context: &Context) -> Result<()> {
+        self.scores = self.program.predict(context, &self.point)?;
+        let linear = self.program.variables.iter().map(|variable| variable.linear);
+        self.scores.iter_mut().zip(linear).for_each(|(score, linear)| *score = linear - *score);
+        self.response = self.smoothing.respond(context, &self.scores)?;
+        self.sums = self.program.combine(context, &self.response.beta)?;
+        Ok(())
     }
 
-    /// Narrows h to `finest`, and returns the h reached.
-    fn minimise(&mut self, finest: f64, meter: &mut Meter) -> Result<f64> {
-        let smooth =
-            self.problem.variables.iter().all(|v| v.width().is_infinite() || v.width() == 0.0);
-        let total: f64 = self.problem.totals.iter().map(|total| total.abs()).sum();
-        let widest = self
-            .members
-            .iter()
-            .fold(0.0f64, |most, &row| most.max(self.features.squared_norm(row)));
-        let reach = self.scores.iter().fold(total * widest, |most, score| most.max(score.abs()));
-        let mut band = if smooth { finest } else { (2.0 * reach).max(finest) };
-        let mut last_band = band;
-        loop {
-            // The last stage must end on the exact minimum, or β would not give w.
-            let settled = band * if band > finest { 0.5 } else { 1e-6 };
-            for _ in 0..STAGE_STEPS {
-                meter.look_up()?;
-                if meter.limit().is_some() {
-                    return Ok(band);
-                }
-                meter.step(0.0);
-                let (reach, length) = self.step(meter.context, last_band, band)?;
-                let ordinary = std::mem::replace(&mut last_band, band) == band;
-                if ordinary && (reach <= settled || length * reach <= 1e-9 * band) {
-                    break;
-                }
+    fn minimise(
+        &mut self,
+        context: &Context,
+        counter: &mut Counter,
+    ) -> Result<Option<Certificate>> {
+        let (tol, smooth) = (counter.goal.tol, self.program.is_smooth());
+        let narrowest = (SMOOTHING_SHARE * tol).max(NARROWEST * self.scale);
+        let (mut steps, mut new_stage, mut last_length) = (0, false, 0.0);
+        let (mut least_bound, mut stalls) = (f64::INFINITY, 0);
+        while !counter.is_out_of_steps() {
+            // After a full step the free set has settled, and accuracy then pays.
+            let accuracy = if last_length == 1.0 { 0.01 } else { 0.1 };
+            let predicts = std::mem::take(&mut new_stage);
+            let step = self.step(context, predicts, accuracy, counter.work)?;
+            (steps, last_length) = (steps + 1, step.length);
+            counter.steps += 1;
+            counter.work.newton_steps += 1;
+
+            let smoothed = if smooth { 0.0 } else { self.smoothing.violation(&self.response.beta) };
+            let is_last = smoothed <= narrowest;
+            let resolution = if is_last { narrowest } else { self.smoothing.width };
+            if predicts || (steps < MOST_STEPS && !self.is_settled(step, resolution)) {
+                continue;
             }
-            if band <= finest {
-                return Ok(band);
+            context.report(|progress| progress.violation = (2.0 * smoothed).max(step.reach));
+            steps = 0;
+            if !is_last {
+                let width = (self.smoothing.width / NARROWING).max(0.5 * narrowest);
+                self.smoothing.recentre(self.response.beta.clone(), width);
+                new_stage = true;
+                continue;
             }
-            band = (band / NARROWING).max(finest);
-            meter.context.report(|progress| progress.violation = 2.0 * band);
+            let certificate =
+                Certificate::issue(context, self.program, &self.point, &self.response.beta, tol)?;
+            counter.work.certificates += 1;
+            stalls = if certificate.bound < 0.5 * least_bound { 0 } else { stalls + 1 };
+            least_bound = least_bound.min(certificate.bound);
+            if certificate.bound <= tol || stalls > MOST_STALLS {
+                return Ok(Some(certificate));
+            }
+            // Running sums keep the rounding errors of their largest past terms.
+            if stalls == 1 {
+                self.refresh(context)?;
+            }
         }
+        Ok(None)
     }
 
-    /// One Newton step. Returns the most that the full step moves a score, and the share taken.
-    fn step(&mut self, context: &Context, last_band: f64, band: f64) -> Result<(f64, f64)> {
-        let direction = self.direction(context, last_band, band)?;
-        let (slots, problem) = (self.features.layout.slots, self.problem);
-        let (change, level_changes) = direction.split_at(slots);
-        let mut falls = vec![0.0; self.scores.len()];
-        let part = self.part_rows * problem.per_row();
-        let parts = self
-            .members
-            .chunks(self.part_rows)
-            .zip(falls.chunks_mut(part))
-            .zip(problem.variables.chunks(part));
-        let reaches = context.map(parts, self.work(), |((rows, falls), variables)| {
-            let mut reach = 0.0f64;
-            vectorized!(_ => for (index, &row) in (0..).zip(rows) {
-                let along = self.features.line(row).dot(change);
-                for v in problem.of_row(index) {
-                    falls[v] = along + level_changes[usize::from(variables[v].group)];
-                    reach = reach.max(falls[v].abs());
-                }
+    /// Whether the stage's minimum has been found, to within `resolution` in the scores.
+    fn is_settled(&self, Step { reach, length }: Step, resolution: f64) -> bool {
+        let stationary = match &self.direction {
+            Direction::L1(lasso) => {
+                lasso.largest_violation(&self.point, &self.sum_values()) <= resolution
+            }
+            Direction::L2(_) => true,
+        };
+        (reach <= 0.5 * resolution && stationary) || length.abs() * reach <= 1e-9 * resolution
+    }
+
+    fn sum_values(&self) -> Vec<f64> {
+        self.sums.iter().map(|sum| sum.value()).collect()
+    }
+
+    fn set_response(&mut self, context: &Context, response: Response) -> Result<()> {
+        let changes = response.beta.iter().zip(&self.response.beta).map(|(new, old)| new - old);
+        let change = self.program.combine(context, &changes.collect::<Vec<f64>>())?;
+        self.sums.iter_mut().zip(change).for_each(|(sum, change)| sum.merge(change));
+        self.response = response;
+        Ok(())
+    }
+
+    /// One Newton step. The first of a stage `predicts` that the free set stays as it was.
+    fn step(
+        &mut self,
+        context: &Context,
+        predicts: bool,
+        accuracy: f64,
+        work: &mut Work,
+    ) -> Result<Step> {
+        if predicts {
+            self.set_response(context, self.smoothing.respond_on_face(&self.scores))?;
+        }
+        let (direction, penalty) = self.direction(context, accuracy, work)?;
+        let mut step = Step { reach: 0.0, length: 0.0 };
+        if direction.iter().all(|x| x.is_finite()) {
+            let falls = self.program.predict(context, &direction)?;
+            step.reach = falls.iter().fold(0.0, |most, fall| fall.abs().max(most));
+            step.length = self.line_search(context, &falls, penalty, step.reach)?;
+            vectorized!(_ => {
+                add_scaled(&mut self.point, step.length, &direction);
+                add_scaled(&mut self.scores, -step.length, &falls);
             });
-            Ok(reach)
-        })?;
-        let reach = reaches.into_iter().fold(0.0, f64::max);
-        if !direction.iter().all(|x| x.is_finite()) {
-            return Ok((0.0, 0.0));
         }
-
-        // The exact line search: the derivative along the step is piecewise linear.
-        let stiffness = dot(change, change);
-        let resistance = dot(&self.point[..slots], change) + dot(&problem.totals, level_changes);
-        let (length, _) = root::find(1.0, f64::MAX, |length| {
-            let parts = problem
-                .variables
-                .chunks(part)
-                .zip(self.scores.chunks(part).zip(falls.chunks(part)));
-            let sums = context.map(parts, 64 * falls.len(), |(variables, (scores, falls))| {
-                let (mut push, mut curvature) = (0.0, 0.0);
-                for (variable, (score, fall)) in variables.iter().zip(scores.iter().zip(falls)) {
-                    let (beta, gain) = respond(variable, score - length * fall, band);
-                    (push, curvature) = (push + beta * fall, curvature + gain * fall * fall);
-                }
-                Ok((push, curvature))
-            })?;
-            let value = sums.iter().map(|sum| sum.0).sum::<f64>() - resistance - length * stiffness;
-            let fall = sums.iter().map(|sum| sum.1).sum::<f64>() + stiffness;
-            Ok(Sample {
-                value,
-                fall,
-                tolerance: fall * (0.05 * length.abs()).min(0.01 * band / reach),
-            })
-        })?;
-        add_scaled(&mut self.point, length, &direction);
-        vectorized!(_ => add_scaled(&mut self.scores, -length, &falls));
-        Ok((reach, length.abs()))
+        if let Direction::L1(lasso) = &mut self.direction {
+            lasso.record(step.length);
+        }
+        self.set_response(context, self.smoothing.respond(context, &self.scores)?)?;
+        Ok(step)
     }
 
-    /// The Newton direction. The variables inside `last_band` are taken to stay inside `band`,
-    /// so the first step of a stage follows the path of minima.
-    fn direction(&self, context: &Context, last_band: f64, band: f64) -> Result<Vec<f64>> {
-        let (size, slots, problem) = (self.point.len(), self.features.layout.slots, self.problem);
-        let parts = self.members.chunks(self.part_rows).enumerate();
-        let parts = context.map(parts, self.work(), |(part, rows)| {
-            // Xᵀβ and Σβ, then the Hessian's lower triangle by rows.
-            let mut sums: Vec<f64> = memory::zeroed(size + size * size)?;
-            let (pull, hessian) = sums.split_at_mut(size);
-            for (first, rows) in (part * self.part_rows..).step_by(256).zip(rows.chunks(256)) {
-                context.check()?;
-                vectorized!(_ => for (index, &row) in (first as u32..).zip(rows) {
-                    for v in problem.of_row(index) {
-                        let (variable, score) = (&problem.variables[v], self.scores[v]);
-                        let level = slots + usize::from(variable.group);
-                        let (mut beta, mut gain) = respond(variable, score, last_band);
-                        if gain > 0.0 {
-                            gain = 1.0 / (variable.ridge + band / variable.width());
-                            beta = gain * score;
-                            let line = self.features.line(row);
-                            add_outer_product(hessian, size, (line, level), gain);
-                        }
-                        if beta != 0.0 {
-                            self.features.line(row).add_to(pull, beta);
-                            pull[level] += beta;
-                        }
-                    }
-                });
+    /// The Newton direction, and how the penalty changes along it.
+    fn direction(
+        &mut self,
+        context: &Context,
+        accuracy: f64,
+        work: &mut Work,
+    ) -> Result<(Vec<f64>, Parabola)> {
+        let (program, sums, gain) =
+            (self.program, self.sum_values(), self.smoothing.largest_gain());
+        let (face, point) = (Face::new(program, &self.response.gains), &self.point);
+        let system = match &mut self.direction {
+            Direction::L1(lasso) => {
+                let (direction, slope) =
+                    lasso.direction(context, &face, point, &sums, gain, work)?;
+                return Ok((direction, Parabola { slope, curvature: 0.0 }));
             }
-            Ok(sums)
-        })?;
-        let total = parts.into_iter().reduce(|mut total, part| {
-            vectorized!(_ => add_scaled(&mut total, 1.0, &part));
-            total
-        });
-        let mut direction = total.unwrap_or_default();
-        let hessian = direction.split_off(size);
-        let targets = self.point[..slots].iter().chain(&problem.totals);
-        direction.iter_mut().zip(targets).for_each(|(pull, target)| *pull -= target);
-
-        let typical =
-            problem.variables.iter().map(|v| respond(v, 0.0, band).1).find(|&gain| gain > 0.0);
-        let mut factor = Cholesky::default();
-        for (index, row) in hessian.chunks(size).enumerate() {
-            context.check()?;
-            // A group with no variable inside has no curvature; one typical variable lends it some.
-            let least = if index < slots {
-                1.0
-            } else if row[index] > 0.0 {
-                0.0
-            } else {
-                typical.unwrap_or(1.0)
-            };
-            let diagonal = row[index] * (1.0 + 64.0 * f64::EPSILON) + least;
-            factor.push(
-                row[..index].to_vec(),
-                diagonal,
-                (64.0 * f64::EPSILON * diagonal).max(least),
-            );
-        }
-        factor.solve(&mut direction);
-        Ok(direction)
+            Direction::L2(system) => system,
+        };
+        // The penalty is ½‖w‖² + Σ(total·b + ½·stiffness·b²).
+        let (stiffness, level_scale) = match program.intercept {
+            Intercept::Penalised(scaling) => (scaling.powi(-2), scaling * scaling),
+            _ => (0.0, (self.largest_squared_norm + gain.recip()) / LEVEL_DAMPING),
+        };
+        let (weights, levels) = point.split_at(program.first_level());
+        let by_levels = levels.iter().zip(&program.totals).map(|(b, total)| total + stiffness * b);
+        let gradient: Vec<f64> = weights.iter().copied().chain(by_levels).collect();
+        let descent: Vec<f64> =
+            sums.iter().zip(&gradient).map(|(sum, penalty)| sum - penalty).collect();
+        system.rescale(level_scale, gain * self.largest_squared_norm.max(level_scale));
+        let direction = match system.solve(context, &face, &descent, accuracy, work) {
+            Err(Error::Overflow) => vec![f64::NAN; point.len()],
+            other => other?,
+        };
+        let (of_weights, of_levels) = direction.split_at(program.first_level());
+        let curvature = dot(of_weights, of_weights) + stiffness * dot(of_levels, of_levels);
+        let slope = dot(&gradient, &direction);
+        Ok((direction, Parabola { slope, curvature }))
     }
 
-    fn work(&self) -> usize {
-        32 * self.members.len() * self.features.layout.row_terms
+    /// The best multiple of a direction that lowers the scores by `falls`. The derivative along
+    /// it is piecewise linear. Under an L1 penalty it lies in [0, 1], where no weight changes sign.
+    fn line_search(
+        &self,
+        context: &Context,
+        falls: &[f64],
+        penalty: Parabola,
+        reach: f64,
+    ) -> Result<f64> {
+        let limited = self.program.penalty == Penalty::L1;
+        let (shortest, longest) = if limited { (0.0, 1.0) } else { (f64::MIN, f64::MAX) };
+        let (length, _) = root::find(1.0, f64::MAX, |length| {
+            let (gained, rate) = self.smoothing.along(context, &self.scores, falls, length)?;
+            let (value, fall) =
+                (gained - penalty.slope - length * penalty.curvature, rate + penalty.curvature);
+            // The terms of the derivative cancel, so a very short step is lost in their rounding.
+            let lost = reach <= 1e-9 * self.smoothing.width.min(self.scale);
+            let at_end = (length >= longest && value > 0.0) || (length <= shortest && value < 0.0);
+            let tolerance = fall * (0.05 * length.abs()).min(0.01 * self.smoothing.width / reach);
+            Ok(Sample { value: if at_end || lost { 0.0 } else { value }, fall, tolerance })
+        })?;
+        Ok(length.clamp(shortest, longest))
     }
 }
 
-/// Adds gain·x̃x̃ᵀ to the lower triangle, where x̃ is the row with a one in place `level`.
-#[inline(always)]
-fn add_outer_product(hessian: &mut [f64], size: usize, (line, level): (Line, usize), gain: f64) {
-    match line {
-        Line::Dense(values) => {
-            for (i, &value) in values.iter().enumerate() {
-                // Whole vectors past the diagonal are cheaper than a ragged end, and are never
-                // read.
-                let end = (i + 1).next_multiple_of(8).min(values.len());
-                add_scaled(&mut hessian[i * size..][..end], gain * value, values);
-            }
-        }
-        Line::Sparse(slots, values) => {
-            for (count, (&i, &value)) in slots.iter().zip(values).enumerate() {
-                for (&j, &other) in slots[..=count].iter().zip(values) {
-                    hessian[i.max(j) as usize * size + i.min(j) as usize] += gain * value * other;
-                }
-            }
-        }
-    }
-    line.add_to(&mut hessian[level * size..], gain);
-    hessian[level * size + level] += gain;
+/// slope·t + ½·curvature·t²
+#[derive(Clone, Copy)]
+struct Parabola {
+    slope: f64,
+    curvature: f64,
 }

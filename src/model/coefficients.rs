@@ -1,20 +1,16 @@
-//! A fitted model, as plain arrays in LIBSVM's layout.
+//! The coefficients of a kernel machine, in LIBSVM's layout.
 
 use std::ops::Range;
 
-use super::machine::{Machine, Outcome};
-use super::{Sigmoid, pairs};
-use crate::data::{SparseRows, gather, indices};
-use crate::error::require;
-use crate::kernel::Gram;
+use super::pairs;
 use crate::simd::{slices, vectorized};
-use crate::{Result, memory};
 
 /// The coefficients of all pairs, with a column for each support vector, grouped by class.
 ///
 /// With k classes there are k − 1 lines. In the pair (i, j), class i's coefficients stand in line
 /// j − 1 and class j's in line i. A model without classes counts as one class, with one line.
 #[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Coefficients {
     values: Vec<f64>,
     starts: Vec<usize>,
@@ -22,18 +18,18 @@ pub struct Coefficients {
 
 impl Coefficients {
     /// From the values, line by line, and each class's number of support vectors.
-    pub fn new(values: Vec<f64>, class_sizes: &[usize]) -> Result<Self> {
+    pub fn new(values: Vec<f64>, class_sizes: &[usize]) -> Self {
         let mut starts = vec![0usize];
         class_sizes
             .iter()
             .for_each(|&size| starts.push(size.saturating_add(starts[starts.len() - 1])));
-        let coefficients = Self { values, starts };
-        let size = coefficients.count().checked_mul(coefficients.lines());
-        require!(
-            !class_sizes.is_empty() && size == Some(coefficients.values.len()),
-            "the model's coefficients do not match its support vectors"
-        );
-        Ok(coefficients)
+        Self { values, starts }
+    }
+
+    /// Whether there is a value for each line and support vector. Nothing else may be read if not.
+    pub fn is_sound(&self) -> bool {
+        let spans = self.starts.len() > 1 && self.starts[0] == 0 && self.starts.is_sorted();
+        spans && self.count().checked_mul(self.lines()) == Some(self.values.len())
     }
 
     /// The number of classes, or one.
@@ -68,7 +64,7 @@ impl Coefficients {
 
     /// The columns and the line of each of a pair's two classes.
     #[inline(always)]
-    pub(super) fn parts(&self, (first, second): (usize, usize)) -> [(Range<usize>, usize); 2] {
+    pub fn parts(&self, (first, second): (usize, usize)) -> [(Range<usize>, usize); 2] {
         let columns = |class: usize| self.starts[class]..self.starts[class + 1];
         if first == second {
             [(columns(0), 0), (0..0, 0)]
@@ -89,66 +85,5 @@ impl Coefficients {
                 }
             }
         });
-    }
-}
-
-/// All that a fit finds. Lists run over the class pairs, or have one entry.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Model {
-    /// The row of each support vector, grouped by class.
-    pub support: Vec<u32>,
-    /// The support vectors' coefficients.
-    pub coefficients: Coefficients,
-    /// The intercepts.
-    pub intercepts: Vec<f64>,
-    /// For a linear kernel: each pair's w.
-    pub hyperplanes: Option<SparseRows>,
-    /// Platt's sigmoids; empty unless folds were given.
-    pub sigmoids: Vec<Sigmoid>,
-    /// How each solve ended.
-    pub outcomes: Vec<Outcome>,
-}
-
-impl Model {
-    /// Joins the pairs' machines. `starts` tells where each class begins in the Gram matrix.
-    pub(super) fn assemble(gram: &Gram, starts: &[u32], machines: Vec<Machine>) -> Result<Self> {
-        let mut column_of = vec![u32::MAX; gram.rows().len()];
-        machines
-            .iter()
-            .flat_map(|machine| &machine.support)
-            .for_each(|&index| column_of[index as usize] = 0);
-        let mut support = indices(column_of.len());
-        support.retain(|&index| column_of[index as usize] == 0);
-
-        let class_starts =
-            starts.iter().map(|&start| support.partition_point(|&index| index < start));
-        let mut coefficients = Coefficients { values: Vec::new(), starts: class_starts.collect() };
-        for class in coefficients.starts.windows(2) {
-            support[class[0]..class[1]].sort_by_key(|&index| gram.rows()[index as usize]);
-        }
-        (0..).zip(&support).for_each(|(column, &index)| column_of[index as usize] = column);
-        let (classes, count) = (coefficients.classes(), support.len());
-        coefficients.values = memory::zeroed(coefficients.lines() * count)?;
-        for (machine, pair) in machines.iter().zip(pairs(classes).chain([(0, 0)])) {
-            let [(first_columns, first_line), (_, second_line)] = coefficients.parts(pair);
-            for (&index, &coefficient) in machine.support.iter().zip(&machine.coefficients) {
-                let column = column_of[index as usize] as usize;
-                let line = if first_columns.contains(&column) { first_line } else { second_line };
-                coefficients.values[line * count + column] = coefficient;
-            }
-        }
-        let mut hyperplanes =
-            SparseRows::with_room(machines.iter().map(|machine| machine.hyperplane.len()).sum())?;
-        machines
-            .iter()
-            .for_each(|machine| hyperplanes.push_row(machine.hyperplane.iter().copied()));
-        Ok(Self {
-            support: gather(gram.rows(), &support),
-            coefficients,
-            intercepts: machines.iter().map(|machine| machine.intercept).collect(),
-            hyperplanes: gram.features().map(|_| hyperplanes),
-            sigmoids: machines.iter().filter_map(|machine| machine.sigmoid).collect(),
-            outcomes: machines.iter().map(|machine| machine.outcome).collect(),
-        })
     }
 }

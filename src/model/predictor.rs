@@ -1,121 +1,135 @@
 //! Scores, classes and probabilities for new rows.
 
-use super::calibration::{Sigmoid, couple};
 use super::expansion::Expansion;
-use super::screening::{IN_DOUBT, Screen, first_maximum};
-use super::{Coefficients, Model, TrainingSet, pairs};
-use crate::data::{Matrix, SparseRows, indices};
+use super::probabilities::{Sigmoid, couple, normalise};
+use super::screen::Screen;
+use super::voting::{first_maximum, soft_votes, vote};
+use super::{Coefficients, Hyperplanes};
+use crate::data::{Matrix, gather, indices};
 use crate::error::require;
 use crate::kernel::Kernel;
 use crate::runtime::Context;
-use crate::simd::vectorized;
 use crate::{Error, Result, memory};
 
 /// Multiply-adds in one task, where the tile does not decide.
-const TASK_WORK: usize = 1 << 18;
+const TASK_WORK: usize = 1 << 22;
+/// The rows of one task of a linear model at least, if their scores fit in so many values.
+const LINEAR_TASK_ROWS: usize = 96;
+const LINEAR_TASK_SCORES: usize = 1 << 19;
+/// The class of a row that has yet to be scored in float64.
+pub(super) const IN_DOUBT: u32 = u32::MAX;
 
 /// What a model's scores are computed from.
+#[derive(Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Basis<'a> {
-    /// A kernel function, the support vectors and their coefficients.
-    Vectors(Kernel, &'a Matrix<'a>, Coefficients),
-    /// For a precomputed kernel: the support vectors' columns, the input's width, the coefficients.
-    Columns(Vec<u32>, usize, Coefficients),
-    /// For a linear kernel: w as a dense matrix with a row for each pair, or as a sparse one with
-    /// a row for each feature.
-    Hyperplanes(&'a Matrix<'a>),
+    /// A kernel function and the support vectors.
+    Vectors {
+        kernel: Kernel,
+        vectors: Matrix<'a>,
+        coefficients: Coefficients,
+    },
+    /// For a precomputed kernel: the support vectors' columns in an input of this width.
+    Columns {
+        columns: Vec<u32>,
+        width: usize,
+        coefficients: Coefficients,
+    },
+    Hyperplanes(Hyperplanes<'a>),
 }
 
-enum Source {
-    Vectors(Box<Expansion>, Coefficients),
-    Columns(Vec<u32>, Coefficients),
-    Hyperplanes(Matrix<'static>),
+impl<'a> Basis<'a> {
+    /// The basis for a kernel machine's arrays. `support` are rows of the training data, which had
+    /// `width` columns; `vectors` gives those rows, and is called only if they are needed.
+    pub fn of_kernel_machine(
+        kernel: Kernel,
+        hyperplanes: Option<Matrix<'a>>,
+        coefficients: Coefficients,
+        (support, width): (&[u32], usize),
+        vectors: impl FnOnce() -> Result<Matrix<'a>>,
+    ) -> Result<Self> {
+        Ok(match (hyperplanes, kernel) {
+            (Some(weights), _) => Self::Hyperplanes(Hyperplanes::by_output(weights)?),
+            (_, Kernel::Precomputed) => {
+                Self::Columns { columns: support.to_vec(), width, coefficients }
+            }
+            _ => Self::Vectors { kernel, vectors: vectors()?, coefficients },
+        })
+    }
+}
+
+/// How scores decide between classes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Scheme {
+    OneAgainstOne,
+    OneAgainstRest,
+}
+
+/// The arrays that define a model.
+#[derive(Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Parts<'a> {
+    pub basis: Basis<'a>,
+    /// One for each score.
+    pub intercepts: Vec<f64>,
+    pub scheme: Scheme,
 }
 
 /// What [`Predictor::evaluate`] writes for each row.
 #[derive(Debug, Clone, Copy)]
 pub enum Output<'a> {
-    /// Each pair's score, or the one value of a model without classes.
     Scores,
-    /// Each class's votes, with its summed scores squeezed into (−⅓, ⅓) to break ties.
+    /// See [`soft_votes`].
     Votes,
-    /// Each class's probability.
+    /// Each class's probability, from a sigmoid for each score.
     Probabilities(&'a [Sigmoid]),
 }
 
-/// A model made ready to predict.
-pub struct Predictor {
-    source: Source,
-    intercepts: Vec<f64>,
+/// A model made ready to predict. Its parts have been checked against one another.
+pub struct Predictor<'a> {
+    parts: Parts<'a>,
+    /// Present for support vectors.
+    expansion: Option<Box<Expansion>>,
     features: usize,
     /// A model with one score counts as two classes.
     classes: usize,
 }
 
-impl Predictor {
-    /// From a model's arrays.
-    pub fn new(basis: Basis, intercepts: Vec<f64>) -> Result<Self> {
-        let classes = (2 * intercepts.len()).isqrt() + 1;
-        let suits = |coefficients: &Coefficients, count: usize| {
-            coefficients.count() == count && coefficients.classes().max(2) == classes
+impl<'a> Predictor<'a> {
+    pub fn new(Parts { basis, intercepts, scheme }: Parts<'a>) -> Result<Self> {
+        let (context, outputs) = (Context::default(), intercepts.len());
+        let classes = match scheme {
+            Scheme::OneAgainstOne => (2 * outputs).isqrt() + 1,
+            Scheme::OneAgainstRest => outputs.max(2),
         };
-        let (sound, features, source) = match basis {
-            Basis::Vectors(kernel, vectors, coefficients) => {
-                let expansion = Box::new(Expansion::new(kernel, vectors.to_owned()?)?);
-                (
-                    suits(&coefficients, vectors.rows()),
-                    vectors.columns(),
-                    Source::Vectors(expansion, coefficients),
-                )
+        let paired = scheme == Scheme::OneAgainstOne && classes * (classes - 1) / 2 == outputs;
+        let suit = |coefficients: &Coefficients, count: usize| {
+            let sound = paired && coefficients.is_sound();
+            sound && coefficients.count() == count && coefficients.classes().max(2) == classes
+        };
+        let mut expansion = None;
+        let (sound, features, basis) = match basis {
+            Basis::Vectors { kernel, vectors, coefficients } => {
+                let vectors = vectors.validated(&context)?;
+                expansion = Some(Box::new(Expansion::new(kernel, &vectors)?));
+                let sound = suit(&coefficients, vectors.rows());
+                (sound, vectors.columns(), Basis::Vectors { kernel, vectors, coefficients })
             }
-            Basis::Columns(columns, width, coefficients) => {
-                let sound = suits(&coefficients, columns.len())
+            Basis::Columns { columns, width, coefficients } => {
+                let sound = suit(&coefficients, columns.len())
                     && columns.iter().all(|&j| (j as usize) < width);
-                (sound, width, Source::Columns(columns, coefficients))
+                (sound, width, Basis::Columns { columns, width, coefficients })
             }
-            Basis::Hyperplanes(w) => {
-                let shape = (w.rows(), w.columns());
-                let (pairs, features) =
-                    if w.dense_values().is_some() { shape } else { (shape.1, shape.0) };
-                (pairs == intercepts.len(), features, Source::Hyperplanes(w.to_owned()?))
+            Basis::Hyperplanes(hyperplanes) => {
+                let hyperplanes = hyperplanes.validated()?;
+                let sound = hyperplanes.outputs() == outputs
+                    && (paired || scheme == Scheme::OneAgainstRest);
+                (sound, hyperplanes.features(), Basis::Hyperplanes(hyperplanes))
             }
         };
-        let triangular = classes >= 2 && classes * (classes - 1) / 2 == intercepts.len();
-        require!(sound && triangular, "the model's arrays do not match one another");
-        Ok(Self { source, intercepts, features, classes })
-    }
-
-    /// From a model and the data that it was fitted on.
-    pub fn of(model: &Model, data: &TrainingSet) -> Result<Self> {
-        let (coefficients, intercepts) = (model.coefficients.clone(), model.intercepts.clone());
-        let width = data.x.columns();
-        if let Some(hyperplanes) = &model.hyperplanes {
-            let (sparse, mut w) =
-                (hyperplanes.matrix(width)?, memory::zeroed(intercepts.len() * width)?);
-            w.chunks_mut(width.max(1))
-                .enumerate()
-                .for_each(|(pair, w)| sparse.line(pair).add_to(w, 1.0));
-            return Self::new(
-                Basis::Hyperplanes(&Matrix::dense(&w, sparse.rows(), width)?),
-                intercepts,
-            );
-        }
-        if data.kernel == Kernel::Precomputed {
-            return Self::new(
-                Basis::Columns(model.support.clone(), width, coefficients),
-                intercepts,
-            );
-        }
-        require!(
-            model.support.iter().all(|&row| (row as usize) < data.x.rows()),
-            "the model is not of these data"
-        );
-        let mut vectors = SparseRows::with_room(model.support.len() * data.x.row_cost())?;
-        for &row in &model.support {
-            let mut entries = Vec::new();
-            data.x.line(row as usize).for_each(|feature, value| entries.push((feature, value)));
-            vectors.push_row(entries);
-        }
-        Self::new(Basis::Vectors(data.kernel, &vectors.matrix(width)?, coefficients), intercepts)
+        require!(sound && outputs > 0, "the model's arrays do not match one another");
+        Ok(Self { parts: Parts { basis, intercepts, scheme }, expansion, features, classes })
     }
 
     /// A rough count of the multiply-adds to predict `x`, for [`crate::runtime::run`].
@@ -124,159 +138,185 @@ impl Predictor {
     }
 
     fn row_work(&self, x: &Matrix) -> usize {
-        let reading = 16 * (x.row_cost() + self.intercepts.len());
-        match &self.source {
-            Source::Vectors(expansion, _) => reading + expansion.row_work(),
-            Source::Columns(columns, _) => reading + columns.len() * (64 + self.classes),
-            Source::Hyperplanes(_) => reading + 8 * x.row_cost() * self.intercepts.len(),
+        let outputs = self.parts.intercepts.len();
+        let reading = 16 * (x.row_cost() + outputs);
+        match (&self.parts.basis, &self.expansion) {
+            (Basis::Columns { columns, .. }, _) => reading + columns.len() * (64 + self.classes),
+            (_, Some(expansion)) => reading + expansion.row_work(),
+            _ => reading + 8 * x.row_cost() * outputs,
         }
     }
 
     /// The numbers that `output` takes for each row.
     pub fn width(&self, output: Output) -> usize {
-        if let Output::Scores = output { self.intercepts.len() } else { self.classes }
+        if let Output::Scores = output { self.parts.intercepts.len() } else { self.classes }
     }
 
-    /// Writes float64-accurate values for each row of `x`.
-    pub fn evaluate(
-        &self,
-        context: &Context,
-        x: &Matrix,
-        output: Output,
-        out: &mut [f64],
-    ) -> Result<()> {
-        self.check(x, out.len(), self.width(output))?;
+    /// Float64-accurate values for each row of `x` in turn.
+    pub fn evaluate(&self, context: &Context, x: &Matrix, output: Output) -> Result<Vec<f64>> {
+        self.check(x)?;
         if let Output::Probabilities(sigmoids) = output {
             require!(
-                sigmoids.len() == self.intercepts.len(),
-                "the model needs a sigmoid for each pair"
+                sigmoids.len() == self.parts.intercepts.len(),
+                "the model needs a sigmoid for each score"
             );
         }
-        self.map_scores(context, (x, &indices(x.rows())), out, |scores, out| match output {
-            Output::Scores => out.copy_from_slice(scores),
-            Output::Votes => soft_votes(scores, out),
-            Output::Probabilities(sigmoids) => couple(sigmoids, scores, out),
-        })
+        let mut out = memory::zeroed(x.rows().saturating_mul(self.width(output)))?;
+        self.map_scores(context, x, &indices(x.rows()), &mut out, |scores, out| {
+            match (output, self.parts.scheme) {
+                (Output::Scores, _) => out.copy_from_slice(scores),
+                (Output::Votes, _) => soft_votes(scores, out),
+                (Output::Probabilities(sigmoids), Scheme::OneAgainstOne) => {
+                    couple(sigmoids, scores, out)
+                }
+                (Output::Probabilities(sigmoids), Scheme::OneAgainstRest) => {
+                    normalise(sigmoids, scores, out)
+                }
+            }
+        })?;
+        Ok(out)
     }
 
-    /// Writes the class that float64 scores vote for. With one score, class 0 is the positive side.
-    pub fn classes(&self, context: &Context, x: &Matrix, out: &mut [u32]) -> Result<()> {
-        self.check(x, out.len(), 1)?;
-        let mut rows = indices(x.rows());
-        if let Source::Vectors(expansion, coefficients) = &self.source {
-            let packed = expansion.packed(context, &expansion.single, coefficients)?;
-            let screen = Screen { expansion, packed, coefficients, intercepts: &self.intercepts };
-            let height = packed.columns.task_rows(context.threads(), rows.len());
-            let tasks = rows.chunks(height).zip(out.chunks_mut(height));
-            context.for_each(tasks, self.work(x), |(rows, out)| screen.classify(x, rows, out))?;
+    /// The class that float64 scores give each row.
+    pub fn classes(&self, context: &Context, x: &Matrix) -> Result<Vec<u32>> {
+        self.check(x)?;
+        let (mut out, mut rows) = (memory::zeroed(x.rows())?, indices(x.rows()));
+        if self.screen(context, x, &rows, &mut out)? {
             rows.retain(|&row| out[row as usize] == IN_DOUBT);
         }
         let mut settled = vec![0; rows.len()];
-        self.map_scores(context, (x, &rows), &mut settled, |scores, class| {
-            class[0] = self.vote(scores)
+        self.map_scores(context, x, &rows, &mut settled, |scores, class| {
+            class[0] = match (self.parts.scheme, scores) {
+                (Scheme::OneAgainstOne, _) => vote(self.classes, scores),
+                (Scheme::OneAgainstRest, [score]) => usize::from(*score > 0.0),
+                (Scheme::OneAgainstRest, _) => first_maximum(scores),
+            } as u32;
         })?;
         rows.iter().zip(settled).for_each(|(&row, class)| out[row as usize] = class);
-        Ok(())
+        Ok(out)
     }
 
-    fn check(&self, x: &Matrix, places: usize, width: usize) -> Result<()> {
+    /// Writes the classes that float32 can settle, and [`IN_DOUBT`] for the other rows. Returns
+    /// false if the model has no such shortcut.
+    fn screen(&self, context: &Context, x: &Matrix, rows: &[u32], out: &mut [u32]) -> Result<bool> {
+        let Parts { basis, intercepts, scheme } = &self.parts;
+        match (basis, &self.expansion) {
+            (Basis::Vectors { vectors, coefficients, .. }, Some(expansion)) => {
+                let packed = expansion.packed(context, &expansion.single, vectors, coefficients)?;
+                let screen = Screen { expansion, packed, coefficients, intercepts };
+                let height = packed.columns.task_rows(context.threads(), rows.len());
+                let tasks = rows.chunks(height).zip(out.chunks_mut(height));
+                context.for_each(tasks, self.work(x), |(rows, out)| {
+                    screen.classify(context, x, rows, out)
+                })?;
+            }
+            (Basis::Hyperplanes(hyperplanes), _)
+                if *scheme == Scheme::OneAgainstOne
+                    && hyperplanes.suits_tournament(self.classes, x) =>
+            {
+                context.for_each(
+                    rows.chunks(8).zip(out.chunks_mut(8)),
+                    self.work(x),
+                    |(rows, out)| {
+                        let mut widened = Vec::new();
+                        for (&row, out) in rows.iter().zip(out) {
+                            let row = x.line(row as usize, &mut widened).values();
+                            *out = hyperplanes
+                                .winner(self.classes, intercepts, row)
+                                .map_or(IN_DOUBT, |c| c as u32);
+                        }
+                        Ok(())
+                    },
+                )?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn check(&self, x: &Matrix) -> Result<()> {
         let (given, features) = (x.columns(), self.features);
         require!(given == features, "X has {given} features, but the model expects {features}");
-        require!(places == x.rows() * width, "the output needs {width} places for each row");
-        let dense = x.dense_values().is_some() || !matches!(self.source, Source::Columns(..));
-        require!(dense, "Sparse precomputed kernels are not supported.");
+        let precomputed = matches!(self.parts.basis, Basis::Columns { .. });
+        require!(!(precomputed && x.is_sparse()), "Sparse precomputed kernels are not supported.");
         Ok(())
-    }
-
-    fn vote(&self, scores: &[f64]) -> u32 {
-        if let [score] = *scores {
-            return u32::from(score <= 0.0);
-        }
-        let mut votes = vec![0; self.classes];
-        pairs(self.classes)
-            .zip(scores)
-            .for_each(|((i, j), &score)| votes[if score > 0.0 { i } else { j }] += 1);
-        first_maximum(&votes) as u32
     }
 
     /// Lets `finish` turn each row's scores into its equal share of `out`.
     fn map_scores<R: Send>(
         &self,
         context: &Context,
-        (x, rows): (&Matrix, &[u32]),
+        x: &Matrix,
+        rows: &[u32],
         out: &mut [R],
         finish: impl Fn(&[f64], &mut [R]) + Sync,
     ) -> Result<()> {
         let Some(width) = out.len().checked_div(rows.len()) else { return Ok(()) };
-        let tiled = match &self.source {
-            Source::Vectors(expansion, coefficients) => Some((
-                expansion,
-                expansion.packed(context, &expansion.double, coefficients)?,
-                coefficients,
-            )),
-            _ => None,
-        };
-        let plain_height = TASK_WORK.div_ceil(self.row_work(x));
-        let height = tiled.map_or(plain_height, |(_, packed, _)| {
-            packed.columns.task_rows(context.threads(), rows.len())
-        });
+        let (Parts { basis, intercepts, .. }, outputs) = (&self.parts, self.parts.intercepts.len());
+        let mut height = TASK_WORK.div_ceil(self.row_work(x));
+        let mut scorer = None;
+        if let (Basis::Vectors { vectors, coefficients, .. }, Some(expansion)) =
+            (basis, &self.expansion)
+        {
+            let scorer = scorer.insert(expansion.scorer(context, vectors, coefficients)?);
+            height = scorer.task_rows(context.threads(), rows.len());
+        } else if let Basis::Hyperplanes(_) = basis {
+            height = height.max(LINEAR_TASK_ROWS.min(LINEAR_TASK_SCORES / outputs));
+        }
         let tasks = rows.chunks(height).zip(out.chunks_mut(height * width));
         context.for_each(tasks, rows.len().saturating_mul(self.row_work(x)), |(rows, out)| {
-            let mut sums = memory::zeroed(self.intercepts.len())?;
             let mut visit = |index: usize, sums: &mut [f64]| {
-                sums.iter_mut()
-                    .zip(&self.intercepts)
-                    .for_each(|(sum, intercept)| *sum += intercept);
+                sums.iter_mut().zip(intercepts).for_each(|(sum, intercept)| *sum += intercept);
+                if !sums.iter().all(|sum| sum.is_finite()) {
+                    x.line(rows[index] as usize, &mut Vec::new()).check_finite()?;
+                    return Err(Error::Overflow);
+                }
                 finish(sums, &mut out[index * width..][..width]);
                 Ok(())
             };
-            if let Some((expansion, packed, coefficients)) = tiled {
-                return expansion.for_each_sums(
-                    (context, packed, coefficients),
-                    (x, rows),
-                    &mut sums,
-                    visit,
-                );
+            match (basis, &scorer) {
+                (_, Some(scorer)) => scorer.for_each(context, x, rows, visit),
+                (Basis::Hyperplanes(hyperplanes), _) => {
+                    let (mut sums, mut first) = (memory::zeroed(rows.len() * outputs)?, 0);
+                    for run in rows.chunk_by(|a, b| a + 1 == *b) {
+                        let span = run[0] as usize..run[0] as usize + run.len();
+                        hyperplanes.sums(x, span, &mut sums[first..first + run.len() * outputs])?;
+                        first += run.len() * outputs;
+                    }
+                    sums.chunks_mut(outputs)
+                        .enumerate()
+                        .try_for_each(|(index, sums)| visit(index, sums))
+                }
+                (Basis::Columns { columns, coefficients, .. }, _) => {
+                    let (mut sums, mut widened) = (memory::zeroed(outputs)?, Vec::new());
+                    rows.iter().enumerate().try_for_each(|(index, &row)| {
+                        let line = x.line(row as usize, &mut widened);
+                        line.check_finite()?;
+                        coefficients.combine(&gather(line.values(), columns), &mut sums);
+                        visit(index, &mut sums)
+                    })
+                }
+                (Basis::Vectors { .. }, None) => unreachable!("support vectors have an expansion"),
             }
-            rows.iter().enumerate().try_for_each(|(index, &row)| {
-                self.plain_sums(x, row as usize, &mut sums)?;
-                visit(index, &mut sums)
-            })
         })
-    }
-
-    /// One row's sums, for the sources that need no kernel function.
-    fn plain_sums(&self, x: &Matrix, row: usize, sums: &mut [f64]) -> Result<()> {
-        let line = x.line(row);
-        line.check()?;
-        match &self.source {
-            Source::Columns(columns, coefficients) => {
-                coefficients.combine(&crate::data::gather(line.values(), columns), sums)
-            }
-            Source::Hyperplanes(w) if w.dense_values().is_some() => {
-                vectorized!(_ => for (pair, sum) in sums.iter_mut().enumerate() {
-                    *sum = line.dot(w.line(pair).values());
-                });
-            }
-            Source::Hyperplanes(by_feature) => {
-                sums.fill(0.0);
-                line.for_each(|feature, value| {
-                    by_feature.line(feature as usize).add_to(sums, value)
-                });
-            }
-            Source::Vectors(..) => unreachable!("the tile computes these"),
-        }
-        if sums.iter().all(|sum| sum.is_finite()) { Ok(()) } else { Err(Error::Overflow) }
     }
 }
 
-/// scikit-learn's one-against-the-rest view of the pairs' scores.
-fn soft_votes(scores: &[f64], votes: &mut [f64]) {
-    let mut sums = vec![0.0; votes.len()];
-    votes.fill(0.0);
-    for ((i, j), &score) in pairs(votes.len()).zip(scores) {
-        votes[if score < 0.0 { j } else { i }] += 1.0;
-        (sums[i], sums[j]) = (sums[i] + score, sums[j] - score);
+#[cfg(feature = "serde")]
+impl serde::Serialize for Predictor<'_> {
+    fn serialize<S: serde::Serializer>(
+        &self,
+        serializer: S,
+    ) -> std::result::Result<S::Ok, S::Error> {
+        self.parts.serialize(serializer)
     }
-    votes.iter_mut().zip(sums).for_each(|(votes, sum)| *votes += sum / (3.0 * (sum.abs() + 1.0)));
+}
+
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for Predictor<'_> {
+    fn deserialize<D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> std::result::Result<Self, D::Error> {
+        Self::new(Parts::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
 }

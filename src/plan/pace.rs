@@ -1,125 +1,167 @@
-//! The size and kind of each round's block. Counted work decides, never the clock, so that results
-//! repeat.
+//! The size and kind of each round's block, adapted to how the earlier rounds went.
 
-use super::neighbourhood::Crowding;
-use super::{Method, Settings};
-use crate::kernel::Gram;
-
-/// The memory for one entry of a block at most: its float64 value, and its share of a factor.
-pub const BLOCK_ENTRY_BYTES: usize = 12;
-/// The usual limit on a block, which then stays near L2.
-const USUAL_BLOCK: usize = 1024;
-/// The same for gradient methods, each step of which reads the whole block.
-const GRADIENT_BLOCK: usize = 384;
-/// A block is solved to this share of the gap. Solving further is wasted on the next violators.
-const SMO_SHARE: f64 = 0.1;
-const GRADIENT_SHARE: f64 = 0.3;
-/// The limit where a costly kernel has the cache's budget. It fits the fixed memory allowance.
-const MODEST_BLOCK: usize = 1536;
-const LARGEST_BLOCK: usize = 4096;
-/// A block may grow to one variable for so many active rows, whose update it still costs less than.
-const ROWS_PER_VARIABLE: usize = 16;
-/// A block that takes so many steps for each variable is ill-conditioned, and wants all free ones.
-const HARD_STEPS: u64 = 8;
-/// The cost of a round for each active row, apart from kernel work, in multiply-adds.
-const ROW_OVERHEAD: f64 = 600.0;
-const FEWEST_VIOLATORS: usize = 64;
+use super::tuning::*;
+use super::{Method, Plan};
+use crate::kernel::{Kernel, Precision};
 
 /// How a round went.
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Round {
-    /// The variables in its block, and the rows that they moved.
+    /// The variables in its block, and the rows whose coefficients changed.
     pub variables: usize,
     pub moved: usize,
     pub steps: u64,
     /// The gap before it.
     pub gap: f64,
-    pub needed_newton: bool,
+    pub used_active_set: bool,
     /// The whole problem's free variables afterwards.
     pub free: usize,
     pub active_rows: usize,
 }
 
+/// What the next block is to be.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct BlockPlan {
+    /// The most variables in it.
+    pub size: usize,
+    /// How many of them are new violators.
+    pub violators: usize,
+    /// Whether the others are the neighbours of the worst violator, or the last block's free ones.
+    pub neighbours: bool,
+    /// The share of the gap to which it is solved.
+    pub gap_share: f64,
+    /// The multiple of the active-set method's cost that a first-order method may spend on it.
+    pub patience: f64,
+}
+
 pub struct Pace {
-    /// The caller's own block size.
-    fixed: Option<usize>,
+    plan: Plan,
     largest: usize,
-    entry_cost: f64,
     by_gradient: bool,
-    moved: usize,
+    last_moved: usize,
+    /// Whether blocks have proved ill-conditioned.
     hard: bool,
-    /// Present where blocks may be neighbourhoods.
-    crowding: Option<Crowding>,
+    used_active_set: bool,
+    /// The columns that updates have taken since rows were last shrunk.
+    columns_since_shrinking: usize,
+    crowding: Crowding,
 }
 
 impl Pace {
-    pub fn new(gram: &Gram, variables: usize, settings: &Settings) -> Self {
-        let (fixed, largest) = (
-            settings.block_size.map(|size| size.max(4)),
-            Self::largest_block(gram, variables, settings),
-        );
-        let by_gradient = !matches!(settings.method, Method::Auto | Method::Smo);
+    pub fn new(plan: &Plan, variables: usize) -> Self {
         Self {
-            fixed,
-            largest,
-            entry_cost: gram.entry_cost().max(16) as f64,
-            by_gradient,
-            moved: 0,
+            plan: *plan,
+            largest: plan.largest_block(variables),
+            by_gradient: !matches!(plan.settings.method, Method::Auto | Method::Smo),
+            last_moved: 0,
             hard: false,
-            crowding: (gram.kernel().is_rbf() && fixed.is_none()).then(Crowding::default),
+            used_active_set: false,
+            columns_since_shrinking: usize::MAX,
+            crowding: Crowding::default(),
         }
     }
 
-    pub fn largest_block(gram: &Gram, variables: usize, settings: &Settings) -> usize {
-        let affordable =
-            if gram.is_costly() { 0 } else { (settings.cache_bytes / BLOCK_ENTRY_BYTES).isqrt() };
-        let wanted = (variables / ROWS_PER_VARIABLE).clamp(2 * USUAL_BLOCK, LARGEST_BLOCK);
-        affordable.max(MODEST_BLOCK).min(wanted).min(variables)
-    }
-
-    /// The most variables in the next block, and how many of them may be new violators.
-    pub fn next(&self, active_rows: usize) -> (usize, usize) {
-        if let Some(size) = self.fixed {
-            return (size, size / 2);
+    pub fn next(&self, active_rows: usize) -> BlockPlan {
+        let named = self.plan.settings.method != Method::Auto && !self.used_active_set;
+        let patience = if named { NAMED_SOLVER_PATIENCE } else { 1.0 };
+        let gap_share = if self.by_gradient { GRADIENT_SHARE } else { SMO_SHARE };
+        if let Some(size) = self.plan.settings.block_size.map(|size| size.max(4)) {
+            return BlockPlan { size, violators: size / 2, neighbours: false, gap_share, patience };
         }
         let size = match (self.hard, self.by_gradient) {
             (false, true) => GRADIENT_BLOCK,
-            (false, false) => USUAL_BLOCK.max(active_rows / ROWS_PER_VARIABLE),
-            (true, _) => (2 * USUAL_BLOCK).max(active_rows / ROWS_PER_VARIABLE),
+            (false, false) => SMO_BLOCK.max(active_rows / ROWS_PER_VARIABLE),
+            (true, _) => (2 * SMO_BLOCK).max(active_rows / ROWS_PER_VARIABLE),
         };
         let size = size.min(self.largest);
-        // So many violators make a block that costs about as much as a round's other overheads.
-        let balanced = (active_rows as f64 * ROW_OVERHEAD / self.entry_cost).sqrt() as usize;
-        let most = if self.hard || self.wants_neighbours() { size / 8 } else { size / 2 };
-        (size, balanced.max(self.moved).min(most).max(FEWEST_VIOLATORS))
-    }
-
-    /// The share of the gap to which a block is solved.
-    pub fn share(&self) -> f64 {
-        if self.by_gradient { GRADIENT_SHARE } else { SMO_SHARE }
-    }
-
-    /// Whether the blocks have proved ill-conditioned.
-    pub fn is_hard(&self) -> bool {
-        self.hard
-    }
-
-    /// Whether the next block is to be a [`neighbourhood`](super::neighbourhood).
-    pub fn wants_neighbours(&self) -> bool {
-        self.crowding.as_ref().is_some_and(Crowding::wants_neighbours)
+        let neighbours = self.plan.profile.kernel.is_rbf() && self.crowding.wants_neighbours();
+        // So many violators make a block that costs about as much as the round's passes.
+        let entry_cost = self.plan.profile.entry_cost.max(16) as f64;
+        let balanced = (active_rows as f64 * ROW_OVERHEAD / entry_cost).sqrt() as usize;
+        let most = if self.hard || neighbours { size / 8 } else { size / 2 };
+        let violators = balanced.max(self.last_moved).min(most).max(FEWEST_VIOLATORS);
+        BlockPlan { size, violators, neighbours, gap_share, patience }
     }
 
     pub fn record(&mut self, round: Round) {
-        let Round { variables, moved, steps, gap, needed_newton, free, active_rows } = round;
-        self.moved = moved;
-        let crowded = free > self.next(active_rows).0;
-        if let Some(crowding) = &mut self.crowding {
-            crowding.record(crowded.then(|| (moved as f64 / free as f64, gap)));
-        }
+        let Round { variables, moved, steps, gap, used_active_set, free, active_rows } = round;
+        self.last_moved = moved;
+        self.used_active_set |= used_active_set;
+        // A round's own passes count as a few columns, so that small rounds shrink too.
+        self.columns_since_shrinking = self.columns_since_shrinking.saturating_add(moved + 16);
+        let crowded = free > self.next(active_rows).size;
+        self.crowding.record(crowded.then(|| (moved as f64 / free as f64, gap)));
+        let slow = self.used_active_set || steps > HARD_STEPS * variables as u64;
         self.hard |= match self.by_gradient {
-            true => variables >= GRADIENT_BLOCK && needed_newton,
-            false => {
-                variables >= USUAL_BLOCK && (needed_newton || steps > HARD_STEPS * variables as u64)
-            }
+            true => variables >= GRADIENT_BLOCK && self.used_active_set,
+            false => variables >= SMO_BLOCK && slow,
         };
+    }
+
+    /// Whether this round should look for rows to shrink. Shrinking empties the cache, so it
+    /// waits while most columns that were computed could also be kept.
+    pub fn take_shrinking_turn(&mut self, cache_holds_most: bool) -> bool {
+        let due = self.plan.settings.shrinking && self.columns_since_shrinking >= SHRINK_COLUMNS;
+        if due && !cache_holds_most {
+            self.columns_since_shrinking = 0;
+        }
+        due && !cache_holds_most
+    }
+
+    /// The real error to expect of a score whose bound is `bound`.
+    pub fn expected_error(&self, bound: f64, precision: Precision) -> f64 {
+        let tight = precision == Precision::Exact || self.plan.profile.kernel == Kernel::Linear;
+        bound
+            / match (tight, self.hard) {
+                (true, _) => TIGHT_BOUND_EXCESS,
+                (false, true) => HARD_BOUND_EXCESS,
+                (false, false) => BOUND_EXCESS,
+            }
+    }
+}
+
+/// The course of the *crowded* rounds, after which no block could hold all free variables.
+#[derive(Default)]
+struct Crowding {
+    /// How often each free variable has moved in them.
+    sweeps: f64,
+    widest_gap: f64,
+    /// How many of the latest rounds were crowded.
+    streak: u32,
+    slow: bool,
+}
+
+impl Crowding {
+    fn wants_neighbours(&self) -> bool {
+        self.slow && !self.streak.is_multiple_of(SCATTERED_EVERY)
+    }
+
+    /// Notes a round: if it was crowded, the share of the free variables that moved, and its gap.
+    fn record(&mut self, crowded: Option<(f64, f64)>) {
+        let Some((share, gap)) = crowded else {
+            self.streak = 0;
+            return;
+        };
+        self.streak += 1;
+        self.sweeps += share;
+        self.widest_gap = self.widest_gap.max(gap);
+        let digits = (self.widest_gap / gap).log10();
+        self.slow |= self.sweeps > SCATTERED_SWEEPS + SWEEPS_PER_DIGIT * digits;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbours_begin_only_where_the_gap_stops_falling() {
+        let wanted_after = |fall: f64| {
+            let mut crowding = Crowding::default();
+            (0..20).for_each(|round| crowding.record(Some((0.5, fall.powi(round)))));
+            crowding.wants_neighbours()
+        };
+        assert!(wanted_after(0.99));
+        assert!(!wanted_after(0.5));
     }
 }

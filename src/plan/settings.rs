@@ -1,11 +1,11 @@
 //! What a caller may choose about a solve, and how one can end.
 
-use std::time::Instant;
+use std::time::Duration;
 
 /// The solver for each block.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Method {
-    /// Whatever is fastest, with a start from the primal where the kernel is linear.
+    /// Whatever is fastest. With a linear kernel, methods that keep w come first.
     #[default]
     Auto,
     /// Sequential minimal optimisation.
@@ -14,33 +14,27 @@ pub enum Method {
     ProjectedGradient,
     /// Projected gradient with the fixed step 1/`lipschitz`, and nothing else.
     PlainGradient {
-        /// The spectral norm of K + D, or a bound on it.
+        /// The spectral norm of the problem's matrix, or a bound on it.
         lipschitz: f64,
     },
 }
 
-/// Choices that hold for a whole solve.
+/// Choices that hold for a whole fit.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Settings {
-    /// The solver for each block.
     pub method: Method,
     /// The largest gap that counts as optimal.
     pub tol: f64,
-    /// The most block-solver steps for one problem.
+    /// The most steps for one problem.
     pub max_steps: Option<u64>,
-    /// When to stop improving.
-    pub deadline: Option<Instant>,
-    /// The variables in a block. By default it follows the number of free variables.
+    /// The time for all problems.
+    pub max_time: Option<Duration>,
+    /// The variables in a block. By default the plan chooses.
     pub block_size: Option<usize>,
-    /// Whether settled rows are set aside.
+    /// Whether rows that rest on a bound are taken out of the active set.
     pub shrinking: bool,
     /// The room for kept kernel columns.
     pub cache_bytes: usize,
-    /// Whether a problem of one block is solved to float64's full precision.
-    pub polish: bool,
-    /// Whether the gap is confirmed in float64. Only a solve that merely guides another goes
-    /// without.
-    pub certify: bool,
     /// Whether the objective and the violation are recorded along the way.
     pub history: bool,
 }
@@ -51,26 +45,55 @@ impl Default for Settings {
             method: Method::Auto,
             tol: 1e-3,
             max_steps: None,
-            deadline: None,
+            max_time: None,
             block_size: None,
             shrinking: true,
             cache_bytes: 200 << 20,
-            polish: false,
-            certify: true,
             history: false,
         }
     }
 }
 
-/// How a solve ended. Each ending leaves a feasible point.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+impl Settings {
+    pub fn goal(&self) -> Goal {
+        Goal { tol: self.tol, max_steps: self.max_steps.unwrap_or(u64::MAX), certify: true }
+    }
+}
+
+/// What one solve is asked for. Its deadline is the context's.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Goal {
+    pub tol: f64,
+    pub max_steps: u64,
+    /// Whether the gap is confirmed in float64. A solve that only guides another goes without.
+    pub certify: bool,
+}
+
+impl Goal {
+    /// The same goal with the steps that remain after so many.
+    pub fn after(self, steps: u64) -> Self {
+        Self { max_steps: self.max_steps.saturating_sub(steps), ..self }
+    }
+}
+
+/// How a solve ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Status {
-    /// The gap is at most `tol` on all rows, rounding errors included.
+    /// The KKT violation is at most `tol` on all rows, rounding errors included.
+    #[default]
     Converged,
-    /// `max_steps` came first.
+    /// The limit on steps came first.
     OutOfSteps,
-    /// The deadline came first.
+    /// The limit on time came first.
     OutOfTime,
     /// float64 cannot reach `tol`, or cannot show that it has.
     Stalled,
+}
+
+impl Status {
+    /// Whether a limit stopped the solve, so that more steps or time would take it further.
+    pub fn is_early(self) -> bool {
+        matches!(self, Self::OutOfSteps | Self::OutOfTime)
+    }
 }

@@ -1,17 +1,16 @@
 //! The tuples and arrays that Python passes, as the core's types.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use numpy::{
-    Element, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
-    ndarray::Dimension,
-};
+use numpy::ndarray::Dimension;
+use numpy::{Element, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::solver::{Method, Settings};
-use crate::svm::{Coefficients, Formulation, Loss};
-use crate::{Kernel, Matrix};
+use crate::model::{Coefficients, Sigmoid};
+use crate::plan::{Method, Settings};
+use crate::svm::{Formulation, Loss, Run, Targets};
+use crate::{Kernel, Matrix, Real};
 
 /// The elements of a C-contiguous array. `as_slice` alone would also take Fortran order.
 pub fn elements<'a, T: Element, D: Dimension>(
@@ -27,32 +26,56 @@ fn unknown(what: &str, name: &str) -> PyErr {
     PyValueError::new_err(format!("unknown {what} {name:?}"))
 }
 
-/// A dense array, or CSR arrays as (indptr, indices, data, columns).
-#[derive(FromPyObject)]
+/// CSR arrays as (indptr, indices, data, columns).
+type Csr<'py, T> =
+    (PyReadonlyArray1<'py, i64>, PyReadonlyArray1<'py, i32>, PyReadonlyArray1<'py, T>, usize);
+
+/// A dense array or CSR arrays, in either precision.
 pub enum Rows<'py> {
     Dense(PyReadonlyArray2<'py, f64>),
-    Sparse(
-        PyReadonlyArray1<'py, i64>,
-        PyReadonlyArray1<'py, i32>,
-        PyReadonlyArray1<'py, f64>,
-        usize,
-    ),
+    DenseSingle(PyReadonlyArray2<'py, f32>),
+    Sparse(Csr<'py, f64>),
+    SparseSingle(Csr<'py, f32>),
+}
+
+impl<'a, 'py> FromPyObject<'a, 'py> for Rows<'py> {
+    type Error = PyErr;
+
+    // A derived conversion would format an error for each variant that it passes over.
+    fn extract(object: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<pyo3::types::PyTuple>() {
+            return object
+                .extract()
+                .map(Self::Sparse)
+                .or_else(|_: PyErr| object.extract().map(Self::SparseSingle));
+        }
+        Ok(object
+            .extract()
+            .map(Self::Dense)
+            .or_else(|_| object.extract().map(Self::DenseSingle))?)
+    }
 }
 
 impl Rows<'_> {
-    pub fn matrix(&self) -> PyResult<Matrix<'_>> {
-        Ok(match self {
-            Self::Dense(array) => {
-                Matrix::dense(elements(array)?, array.shape()[0], array.shape()[1])?
-            }
+    /// The matrix, of which only the sizes may be read until it is [`Matrix::validated`]. That can
+    /// take long, and so happens where it can be interrupted.
+    pub fn unchecked(&self) -> PyResult<Matrix<'_>> {
+        fn dense<'a, T: Real + Element>(array: &'a PyReadonlyArray2<T>) -> PyResult<Matrix<'a>> {
+            Ok(Matrix::dense(elements(array)?, array.shape()[0], array.shape()[1])?)
+        }
+        fn sparse<'a, T: Real + Element>(
+            (starts, features, values, columns): &'a Csr<T>,
+        ) -> PyResult<Matrix<'a>> {
             // A negative index becomes one that is out of range.
-            Self::Sparse(starts, features, values, columns) => Matrix::sparse(
-                elements(starts)?,
-                bytemuck::cast_slice(elements(features)?),
-                elements(values)?,
-                *columns,
-            )?,
-        })
+            let features = bytemuck::cast_slice(elements(features)?);
+            Ok(Matrix::unchecked_sparse(elements(starts)?, features, elements(values)?, *columns))
+        }
+        match self {
+            Self::Dense(array) => dense(array),
+            Self::DenseSingle(array) => dense(array),
+            Self::Sparse(arrays) => sparse(arrays),
+            Self::SparseSingle(arrays) => sparse(arrays),
+        }
     }
 }
 
@@ -77,6 +100,23 @@ impl KernelSpec {
     }
 }
 
+/// (labels, number of classes), or regression targets.
+#[derive(FromPyObject)]
+pub enum TargetsSpec<'py> {
+    Classes(PyReadonlyArray1<'py, u32>, usize),
+    Values(PyReadonlyArray1<'py, f64>),
+}
+
+pub fn targets<'a>(spec: Option<&'a TargetsSpec>) -> PyResult<Targets<'a>> {
+    Ok(match spec {
+        Some(TargetsSpec::Classes(labels, count)) => {
+            Targets::Classes { labels: elements(labels)?, count: *count }
+        }
+        Some(TargetsSpec::Values(values)) => Targets::Values(elements(values)?),
+        None => Targets::Absent,
+    })
+}
+
 /// A dict with these keys.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -87,24 +127,29 @@ pub struct MachineSpec {
     nu: f64,
     epsilon: f64,
     squared: bool,
-    capped: bool,
+    class_weights: Vec<f64>,
 }
 
 pub fn loss(squared: bool) -> Loss {
     if squared { Loss::Squared } else { Loss::Linear }
 }
 
-impl MachineSpec {
-    pub fn formulation(&self) -> PyResult<Formulation> {
-        let Self { ref name, c, nu, epsilon, squared, capped } = *self;
-        Ok(match name.as_str() {
-            "SVC" => Formulation::Classifier { c, loss: loss(squared) },
-            "NuSVC" => Formulation::NuClassifier { nu, capped },
-            "SVR" => Formulation::Regressor { c, epsilon, loss: loss(squared) },
+/// (machine, each row's weight)
+#[derive(FromPyObject)]
+pub struct RunSpec<'py>(MachineSpec, PyReadonlyArray1<'py, f64>);
+
+impl RunSpec<'_> {
+    pub fn run(&self) -> PyResult<Run<'_>> {
+        let MachineSpec { ref name, c, nu, epsilon, squared, ref class_weights } = self.0;
+        let formulation = match name.as_str() {
+            "SVC" | "LinearSVC" => Formulation::Classifier { c, loss: loss(squared) },
+            "NuSVC" => Formulation::NuClassifier { nu },
+            "SVR" | "LinearSVR" => Formulation::Regressor { c, epsilon, loss: loss(squared) },
             "NuSVR" => Formulation::NuRegressor { c, nu },
             "OneClassSVM" => Formulation::OneClass { nu },
             _ => return Err(unknown("machine", name)),
-        })
+        };
+        Ok(Run { formulation, weights: elements(&self.1)?, class_weights })
     }
 }
 
@@ -123,7 +168,6 @@ pub struct SolverSpec {
 }
 
 impl SolverSpec {
-    /// The settings for a solve that starts now.
     pub fn settings(&self) -> PyResult<Settings> {
         let method = match (self.solver.as_str(), self.lipschitz) {
             ("auto", _) => Method::Auto,
@@ -132,17 +176,15 @@ impl SolverSpec {
             ("projected_gradient", Some(lipschitz)) => Method::PlainGradient { lipschitz },
             (name, _) => return Err(unknown("solver", name)),
         };
-        let allowed = self.max_time.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Ok(Settings {
             method,
             tol: self.tol,
             max_steps: self.max_iter.try_into().ok(),
-            deadline: allowed.and_then(|allowed| Instant::now().checked_add(allowed)),
+            max_time: self.max_time.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
             block_size: self.block_size,
             shrinking: self.shrinking,
             cache_bytes: (self.cache_size * f64::from(1 << 20)) as usize,
             history: self.history,
-            ..Settings::default()
         })
     }
 }
@@ -155,6 +197,11 @@ impl CoefficientsSpec<'_> {
     pub fn coefficients(&self) -> PyResult<Coefficients> {
         let mut values = crate::memory::reserved(self.0.len())?;
         values.extend_from_slice(elements(&self.0)?);
-        Ok(Coefficients::new(values, &self.1)?)
+        Ok(Coefficients::new(values, &self.1))
     }
+}
+
+/// The sigmoids in an array with a row (a, b) for each.
+pub fn sigmoids(array: &PyReadonlyArray2<f64>) -> PyResult<Vec<Sigmoid>> {
+    Ok(elements(array)?.as_chunks().0.iter().map(|&[a, b]| Sigmoid { a, b }).collect())
 }

@@ -4,9 +4,8 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::prelude::*;
 
 use super::arguments::{KernelSpec, Rows, elements};
-use super::running::run;
-use crate::solver::projection::{Slice, Values};
-use crate::svm::{Targets, TrainingSet};
+use super::running::{Load, run};
+use crate::projections::{Slice, Values};
 use crate::{data, kernel, projections, svm};
 
 /// The cost of projecting one entry, in multiply-adds.
@@ -28,31 +27,42 @@ pub fn kernel_matrix(
     out: Reals,
     n_jobs: Option<i64>,
 ) -> PyResult<()> {
-    let (kernel, x, z) = (kernel.kernel()?, x.matrix()?, z.as_ref().map(Rows::matrix).transpose()?);
-    let sides = (&x, z.as_ref().unwrap_or(&x));
-    let load = (n_jobs, (x.rows() * sides.1.rows()).saturating_mul(x.row_cost() + 16));
+    fn fill<T: crate::Real>(
+        context: &crate::Context,
+        kernel: crate::Kernel,
+        x: data::Matrix,
+        z: Option<data::Matrix>,
+        out: &mut [T],
+    ) -> crate::Result<()> {
+        let (x, z) = (x.validated(context)?, z.map(|z| z.validated(context)).transpose()?);
+        kernel::kernel_matrix(context, kernel, &x, z.as_ref().unwrap_or(&x), out)
+    }
+    let (kernel, x, z) =
+        (kernel.kernel()?, x.unchecked()?, z.as_ref().map(Rows::unchecked).transpose()?);
+    let entries = x.rows().saturating_mul(z.as_ref().unwrap_or(&x).rows());
+    let load = Load { n_jobs, work: entries.saturating_mul(x.row_cost() + 16) };
     match out {
         Reals::Double(mut out) => {
             let out = out.as_slice_mut()?;
-            run(py, load, None, |context| kernel::kernel_matrix(context, kernel, sides, out))
+            run(py, load, None, |context| fill(context, kernel, x, z, out))
         }
         Reals::Single(mut out) => {
             let out = out.as_slice_mut()?;
-            run(py, load, None, |context| kernel::kernel_matrix(context, kernel, sides, out))
+            run(py, load, None, |context| fill(context, kernel, x, z, out))
         }
     }
 }
 
 #[pyfunction]
-pub fn weighted_variance(
+pub fn scale_gamma(
     py: Python,
     x: Rows,
     weights: PyReadonlyArray1<f64>,
     n_jobs: Option<i64>,
 ) -> PyResult<f64> {
-    let (x, weights) = (x.matrix()?, elements(&weights)?);
-    run(py, (n_jobs, 16 * x.rows() * x.row_cost()), None, |context| {
-        data::weighted_variance(context, &x, weights)
+    let (x, weights) = (x.unchecked()?, elements(&weights)?);
+    run(py, Load { n_jobs, work: 16 * x.rows() * x.row_cost() }, None, |context| {
+        data::scale_gamma(context, &x.validated(context)?, weights)
     })
 }
 
@@ -64,9 +74,10 @@ pub fn enclosing_radius_squared(
     rows: PyReadonlyArray1<u32>,
     n_jobs: Option<i64>,
 ) -> PyResult<f64> {
-    let (kernel, x, rows) = (kernel.kernel()?, &x.matrix()?, elements(&rows)?.to_vec());
-    let work = TrainingSet { x, kernel, targets: Targets::Absent }.work();
-    run(py, (n_jobs, work), None, |context| svm::enclosing_radius_squared(context, kernel, x, rows))
+    let (kernel, x, rows) = (kernel.kernel()?, x.unchecked()?, elements(&rows)?.to_vec());
+    run(py, Load { n_jobs, work: svm::fit_work(&x) }, None, |context| {
+        svm::enclosing_radius_squared(context, kernel, &x.validated(context)?, rows)
+    })
 }
 
 #[pyfunction]
@@ -77,7 +88,7 @@ pub fn simplex(
     mut out: PyReadwriteArray1<f64>,
 ) -> PyResult<()> {
     let (point, out) = (elements(&point)?, out.as_slice_mut()?);
-    run(py, (None, ENTRY_WORK * point.len()), None, |context| {
+    run(py, Load { n_jobs: None, work: ENTRY_WORK * point.len() }, None, |context| {
         projections::simplex(context, point, total, out)
     })
 }
@@ -100,7 +111,7 @@ pub fn box_hyperplane(
     let set =
         Slice { weights: values(&weights)?, lower: values(&lower)?, upper: values(&upper)?, total };
     let point = point.as_slice_mut()?;
-    run(py, (None, ENTRY_WORK * point.len()), None, |context| {
+    run(py, Load { n_jobs: None, work: ENTRY_WORK * point.len() }, None, |context| {
         projections::box_hyperplane(context, point, set)
     })
 }
@@ -113,7 +124,7 @@ pub fn polyhedron(
     b: PyReadonlyArray1<f64>,
 ) -> PyResult<()> {
     let (point, a, b) = (point.as_slice_mut()?, elements(&a)?, elements(&b)?);
-    run(py, (None, a.len().saturating_mul(b.len())), None, |context| {
+    run(py, Load { n_jobs: None, work: a.len().saturating_mul(b.len()) }, None, |context| {
         projections::polyhedron(context, point, a, b)
     })
 }

@@ -6,6 +6,7 @@ mod arguments;
 mod fitting;
 mod functions;
 mod predicting;
+mod results;
 mod running;
 
 use pyo3::prelude::*;
@@ -16,7 +17,17 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("SIMD_LEVEL", crate::simd_level()?)?;
     module.add("MOST_CLASSES", crate::svm::MOST_CLASSES)?;
     module.add("MOST_FEATURES", crate::data::MOST_FEATURES)?;
+    module
+        .add("CACHED_ROW_VALUES", crate::plan::tuning::CACHE_COST - crate::kernel::FUNCTION_COST)?;
+    module.add("MOST_ROWS", crate::data::MOST_ROWS)?;
+    module.add_class::<fitting::Checkpoint>()?;
+    module.add_class::<fitting::LinearCheckpoint>()?;
     module.add_class::<predicting::Predictor>()?;
+    module.add_function(wrap_pyfunction!(fitting::check_run, module)?)?;
+    module.add_function(wrap_pyfunction!(fitting::fit_linear, module)?)?;
+    module.add_function(wrap_pyfunction!(predicting::linear_classes, module)?)?;
+    module.add_function(wrap_pyfunction!(predicting::linear_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(running::panic_for_test, module)?)?;
     module.add_function(wrap_pyfunction!(fitting::fit, module)?)?;
     module.add_function(wrap_pyfunction!(fitting::solve_dual, module)?)?;
     module.add_function(wrap_pyfunction!(functions::box_hyperplane, module)?)?;
@@ -24,6 +35,6 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(functions::kernel_matrix, module)?)?;
     module.add_function(wrap_pyfunction!(functions::polyhedron, module)?)?;
     module.add_function(wrap_pyfunction!(functions::simplex, module)?)?;
-    module.add_function(wrap_pyfunction!(functions::weighted_variance, module)?)?;
+    module.add_function(wrap_pyfunction!(functions::scale_gamma, module)?)?;
     module.add_function(wrap_pyfunction!(running::thread_count, module)?)
 }

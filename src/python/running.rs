@@ -1,9 +1,10 @@
 //! Runs a job without the GIL, while signals and a progress callback are still served.
 
 use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::runtime::{self, Context, Progress, Threads};
@@ -30,10 +31,40 @@ fn threads(n_jobs: Option<i64>) -> Threads {
     }
 }
 
+/// The threads that a call may use, and a rough count of its multiply-adds.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub n_jobs: Option<i64>,
+    pub work: usize,
+}
+
+/// Calls `job`, and turns a panic into a `RuntimeError`. PyO3's own exception for one is not an
+/// `Exception`, so it would pass every handler that a search or a server has.
+pub fn guarded<R>(job: impl FnOnce() -> Result<R>) -> PyResult<R> {
+    // Nothing that the job may have left half-changed outlives it.
+    let result = catch_unwind(AssertUnwindSafe(job)).map_err(|panic| {
+        let text = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        PyRuntimeError::new_err(format!(
+            "internal error in Margrave: {}",
+            text.unwrap_or("unknown")
+        ))
+    })?;
+    Ok(result?)
+}
+
+/// Panics within a job, so that the tests can see what becomes of that.
+#[pyfunction]
+pub fn panic_for_test(py: Python, work: usize) -> PyResult<()> {
+    run(py, Load { n_jobs: None, work }, None, |_| panic!("this is a test"))
+}
+
 /// Runs `job`. An exception from a signal handler or from `watch` stops it, and is raised.
 pub fn run<R: Send>(
     py: Python,
-    (n_jobs, work): (Option<i64>, usize),
+    Load { n_jobs, work }: Load,
     watch: Option<&Py<PyAny>>,
     job: impl FnOnce(&Context) -> Result<R> + Send,
 ) -> PyResult<R> {
@@ -46,8 +77,8 @@ pub fn run<R: Send>(
         // A daemon thread's job stops when the interpreter shuts down.
         outcome.is_some_and(|outcome| outcome.map_err(|error| raised.set(error)).is_ok())
     };
-    let result = py.detach(|| runtime::run(threads(n_jobs), work, &watcher, job));
-    raised.into_inner().map_or_else(|| Ok(result?), Err)
+    let result = py.detach(|| guarded(|| runtime::run(threads(n_jobs), work, &watcher, job)));
+    raised.into_inner().map_or(result, Err)
 }
 
 /// The threads that `n_jobs` stands for.

@@ -1,114 +1,257 @@
-//! The outer loop: descend, restore the rows set aside, certify, and go on in a finer precision
-//! wherever the present one makes no progress.
+//! The outer loop: run rounds, restore the shrunk rows, certify, and decide how to go on.
 
-use super::Status;
-use super::certificate::Certificate;
-use super::descent::{Descent, Pause};
-use super::working_set::{Quest, Survey};
-use crate::data::gather;
-use crate::kernel::{Gram, Precision};
+use super::rounds::{Pause, Rounds};
+use super::{Certificate, Iterate};
+use crate::kernel::{Estimate, Precision};
+use crate::plan::tuning::{AIM, BAND_CHECK_TOLS};
+use crate::plan::{Goal, Status};
+use crate::runtime::Context;
 use crate::{Error, Result};
 
-/// The share of `tol` at which the rounds aim, leaving the rest for their rounding errors.
-const AIM: f64 = 0.9;
-/// Certificates without progress, in the finest precision, before a solve counts as stalled.
-const STRIKES: usize = 3;
-/// The gap, in `tol`s, at which the rows outside a starting band are first looked at.
-const BAND_CHECK: f64 = 400.0;
+/// Certificates without progress, in one precision, before that precision is given up.
+const MOST_STALLS: usize = 3;
 
 /// Alternates rounds and certificates until one of them settles how the solve ends.
-pub fn converge(descent: &mut Descent, rows: (&Gram, &[u32])) -> Result<(Certificate, Status)> {
-    let (context, tol) = (descent.meter.context, descent.settings.tol);
-    let mut target = if descent.whole { 0.999 * tol } else { AIM * tol };
-    let (mut last_gap, mut last_objective, mut strikes) = (None, f64::INFINITY, 0);
-    // A band is a guess, and is checked before much is spent on it.
-    let mut first_target = (!descent.rota.is_whole()).then_some(BAND_CHECK * tol);
+///
+/// Fails with [`Error::OutOfTime`] at the context's deadline, and leaves a feasible iterate.
+pub fn converge(
+    context: &Context,
+    rounds: &mut Rounds,
+    goal: Goal,
+) -> Result<(Certificate, Status)> {
+    // One block in float64 has next to no rounding error to leave room for.
+    let aim = if rounds.is_one_block() { 0.999 } else { AIM };
+    let mut course = Course::new(aim * goal.tol, rounds.precision);
+    let mut early_target =
+        (!rounds.iterate.scores.all_active()).then_some(BAND_CHECK_TOLS * goal.tol);
     loop {
-        let pause = descent.descend(first_target.take().unwrap_or(target))?;
-        if !descent.rota.is_whole() {
-            descent.rota.restore(context, rows, descent.precision, &mut descent.iterate)?;
-            let (iterate, all) = (&descent.iterate, &descent.rota.active);
-            descent.gap = Survey::take(context, iterate, all, Quest::default())?.gap();
-            if pause == Pause::Reached && descent.gap > target {
-                continue;
-            }
+        let pause =
+            rounds.run(context, early_target.take().unwrap_or(course.target), goal.max_steps)?;
+        let gap = rounds.restore(context)?;
+        if pause == Pause::Reached && gap > course.target {
+            continue;
         }
-        if pause == Pause::Reached && !descent.settings.certify {
-            return Ok((Certificate::read(&descent.iterate)?, Status::Converged));
+        if pause == Pause::Reached && !goal.certify {
+            return Ok((Certificate::read(&rounds.iterate)?, Status::Converged));
         }
-        let hidden = rows.0.features().map_or(0.0, |features| {
-            let (support, coefficients) = descent.iterate.support(0..rows.1.len() as u32);
-            2.0 * features.hidden_floor(&gather(rows.1, &support), &coefficients)
-        });
-        // Where that floor swamps `tol`, the shifted problem is still solved, but nothing is
-        // claimed.
-        let (tol, verdict) = if hidden < 0.9 * tol {
-            (tol - hidden, Status::Converged)
-        } else {
-            (tol, Status::Stalled)
+        let failed_audits = rounds.iterate.scores.work.failed_audits;
+        let (certificate, tol) = certify(context, &mut rounds.iterate, course.precision, goal.tol)?;
+        let check = Check {
+            pause,
+            tol,
+            gap: certificate.gap,
+            bound: certificate.bound,
+            objective: certificate.objective,
+            running_gap: gap,
+            first_gap: rounds.first_gap(),
+            audit_failed: rounds.iterate.scores.work.failed_audits > failed_audits,
         };
-        let certificate =
-            Certificate::issue(context, rows, &mut descent.iterate, descent.precision, tol)?;
-        let Certificate { gap, bound, objective, .. } = certificate;
-        if bound <= tol {
-            // The gap proves nothing about a point that is not feasible.
-            let feasible = descent.iterate.problem.meets_totals(&descent.iterate.beta);
-            return Ok((certificate, if feasible { verdict } else { Status::Stalled }));
+        match course.decide(&check) {
+            Decision::Continue(next) => (course, rounds.precision) = (next, next.precision),
+            Decision::Stop(status) => {
+                return conclude(&rounds.iterate, certificate, status, goal.tol);
+            }
+            Decision::Unbounded => return unbounded(&rounds.iterate, certificate),
         }
+    }
+}
+
+/// The certificate of an iterate as it stands, such as one that a deadline has stopped.
+pub fn measure(
+    context: &Context,
+    iterate: &mut Iterate,
+    precision: Precision,
+    tol: f64,
+) -> Result<Certificate> {
+    iterate.scores.restore(context, precision)?;
+    Ok(certify(context, iterate, precision, tol)?.0)
+}
+
+/// The certificate, and the `tol` against which its bound is to be held.
+///
+/// A linear kernel is solved on shifted rows, but is checked on the caller's, where rounding errors
+/// are larger. The bound includes that excess. If it alone uses up `tol`, nothing can be claimed,
+/// but the shifted problem is still solved to `tol`.
+fn certify(
+    context: &Context,
+    iterate: &mut Iterate,
+    precision: Precision,
+    tol: f64,
+) -> Result<(Certificate, f64)> {
+    let features = iterate.scores.gram().features();
+    let excess = features.map_or(0.0, |rows| 2.0 * rows.shift_error(&iterate.scores.support()));
+    let tol = if excess < 0.9 * tol { tol } else { tol + excess };
+    let certificate = Certificate::issue(context, iterate, precision, tol - excess)?;
+    Ok((Certificate { bound: certificate.bound + excess, ..certificate }, tol))
+}
+
+fn conclude(
+    iterate: &Iterate,
+    certificate: Certificate,
+    status: Status,
+    tol: f64,
+) -> Result<(Certificate, Status)> {
+    let Iterate { problem, .. } = iterate;
+    match status {
+        // The gap proves nothing about a point that is not feasible.
+        Status::Converged if certificate.bound > tol || !problem.meets_totals(iterate.beta()) => {
+            Ok((certificate, Status::Stalled))
+        }
+        // In an open box, β grows along a ray until its rounding errors drown the scores. A stall
+        // with errors that large is how float64 shows that there is no minimum.
+        Status::Stalled if certificate.bound >= 1.0 && !problem.is_bounded() => {
+            unbounded(iterate, certificate)
+        }
+        _ => Ok((certificate, status)),
+    }
+}
+
+fn unbounded(iterate: &Iterate, certificate: Certificate) -> Result<(Certificate, Status)> {
+    let kernel = iterate.scores.gram().kernel();
+    // This problem has a minimum, and its ridge is only lost in the rounding of the diagonal.
+    if kernel.is_semidefinite() && iterate.problem.is_coercive() {
+        return Ok((certificate, Status::Stalled));
+    }
+    Err(Error::Unbounded(kernel.name()))
+}
+
+/// What the rounds and the certificate after them have found.
+#[derive(Debug, Clone, Copy)]
+struct Check {
+    pause: Pause,
+    tol: f64,
+    /// The certified gap, its bound and the objective.
+    gap: f64,
+    bound: f64,
+    objective: Estimate,
+    /// The gap that the running scores showed, now and at the start.
+    running_gap: f64,
+    first_gap: f64,
+    audit_failed: bool,
+}
+
+/// What the outer loop carries from one certificate to the next.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Course {
+    /// The gap at which the rounds pause.
+    target: f64,
+    precision: Precision,
+    last_gap: Option<f64>,
+    least_objective: f64,
+    /// The certificates without progress in this precision.
+    stalls: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Decision {
+    Continue(Course),
+    Stop(Status),
+    Unbounded,
+}
+
+impl Course {
+    fn new(target: f64, precision: Precision) -> Self {
+        Self { target, precision, last_gap: None, least_objective: f64::INFINITY, stalls: 0 }
+    }
+
+    fn decide(self, check: &Check) -> Decision {
+        let Check { pause, tol, gap, bound, objective, .. } = *check;
         let error = bound - gap;
-        let improved = objective.value + objective.error < last_objective;
-        let progress = match pause {
-            Pause::Limit(status) => return Ok((certificate, status)),
-            Pause::Ray => false,
+        if bound <= tol {
+            return Decision::Stop(Status::Converged);
+        } else if pause == Pause::OutOfSteps {
+            return Decision::Stop(Status::OutOfSteps);
+        } else if pause != Pause::Ray && error >= tol && gap <= error {
+            return Decision::Stop(Status::Stalled);
+        }
+        let next = Self {
+            target: AIM * self.target.min((tol - error).max(0.5 * tol)),
+            last_gap: Some(gap),
+            least_objective: self.least_objective.min(objective.value),
+            ..self
+        };
+        // Exact arithmetic is slow, and can help only where float64's errors matter.
+        let errors_matter =
+            self.precision == Precision::Single || pause == Pause::Ray || error >= 1e-3 * gap;
+        let may_retry = self.stalls < MOST_STALLS;
+        let retry = Decision::Continue(Self { stalls: self.stalls + 1, ..next });
+        match self.precision {
+            _ if self.has_progressed(check) => Decision::Continue(next),
+            _ if may_retry && check.audit_failed => retry,
+            Precision::Exact if pause == Pause::Ray => Decision::Unbounded,
+            Precision::Exact if may_retry => retry,
+            Precision::Exact => Decision::Stop(Status::Stalled),
+            _ if may_retry && !errors_matter => retry,
+            coarse => Decision::Continue(Self { precision: coarse.finer(), stalls: 0, ..next }),
+        }
+    }
+
+    fn has_progressed(&self, check: &Check) -> bool {
+        let improved = check.objective.value + check.objective.error < self.least_objective;
+        match check.pause {
+            Pause::Ray | Pause::OutOfSteps => false,
             Pause::Stuck => improved,
             // Either the rounding did no harm, or correcting it still gains well each time.
             Pause::Reached | Pause::Noisy => {
-                (improved && gap < 2.0 * descent.gap)
-                    || gap < 0.25 * last_gap.or(descent.first_gap).unwrap_or(0.0)
+                (improved && check.gap < 2.0 * check.running_gap)
+                    || check.gap < 0.25 * self.last_gap.unwrap_or(check.first_gap)
             }
-        };
-        // Exact arithmetic is slow, and helps only where float64's errors matter.
-        let needless = descent.precision == Precision::Double
-            && pause != Pause::Ray
-            && error < 1e-3 * gap
-            && strikes < STRIKES;
-        (last_gap, last_objective) = (Some(gap), last_objective.min(objective.value));
-        target = AIM * target.min((tol - error).max(0.5 * tol));
-        let hopeless = error >= tol && gap <= error;
-        match descent.precision.finer() {
-            _ if hopeless && pause != Pause::Ray => return stalled(descent, certificate, rows.0),
-            _ if progress => {}
-            _ if needless => strikes += 1,
-            Some(finer) => (descent.precision, strikes) = (finer, 0),
-            None if pause == Pause::Ray => return endless(descent, certificate, rows.0),
-            None if strikes == STRIKES => return stalled(descent, certificate, rows.0),
-            None => strikes += 1,
         }
     }
 }
 
-/// A hard margin that stalls with rows on the wrong side has met float64's idea of a ray.
-fn stalled(
-    descent: &Descent,
-    certificate: Certificate,
-    gram: &Gram,
-) -> Result<(Certificate, Status)> {
-    if certificate.bound >= 1.0 && descent.iterate.problem.has_open_box() {
-        return endless(descent, certificate, gram);
-    }
-    Ok((certificate, Status::Stalled))
-}
+#[cfg(test)]
+mod tests {
+    use Pause::*;
+    use Precision::*;
 
-fn endless(
-    descent: &Descent,
-    certificate: Certificate,
-    gram: &Gram,
-) -> Result<(Certificate, Status)> {
-    let ridged = descent.iterate.problem.variables.iter().any(|variable| variable.ridge > 0.0);
-    match (gram.kernel().is_semidefinite(), ridged) {
-        // Strictly convex: the ridge is merely lost in the rounding of the diagonal.
-        (true, true) => Ok((certificate, Status::Stalled)),
-        (true, false) => Err(Error::NotSeparable),
-        (false, _) => Err(Error::Unbounded(gram.kernel().name())),
+    use super::*;
+
+    /// The decision in words, at tol = 1 and after a gap of 10, with no gain in the objective.
+    fn decide(precision: Precision, stalls: usize, pause: Pause, gap: f64, error: f64) -> String {
+        let course =
+            Course { target: 0.9, precision, last_gap: Some(10.0), least_objective: 0.0, stalls };
+        let check = Check {
+            pause,
+            tol: 1.0,
+            gap,
+            bound: gap + error,
+            objective: Estimate::default(),
+            running_gap: 0.9,
+            first_gap: 100.0,
+            audit_failed: false,
+        };
+        match course.decide(&check) {
+            Decision::Continue(next) => format!("{:?}, {} stalls", next.precision, next.stalls),
+            other => format!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn each_finding_leads_to_its_decision() {
+        let table = [
+            (Single, 0, Reached, 0.9, 0.1, "Stop(Converged)"),
+            (Single, 0, OutOfSteps, 0.9, 0.1, "Stop(Converged)"),
+            (Single, 0, OutOfSteps, 5.0, 0.0, "Stop(OutOfSteps)"),
+            // The gap is within tol, but its bound is not.
+            (Double, 0, Reached, 0.9, 0.2, "Double, 0 stalls"),
+            (Double, 0, Reached, 0.9, 1.5, "Stop(Stalled)"),
+            // Correcting float32's errors gained well, and then it did not.
+            (Single, 0, Noisy, 2.0, 0.0, "Single, 0 stalls"),
+            (Single, 0, Noisy, 9.0, 0.0, "Double, 0 stalls"),
+            // Exact arithmetic waits until float64's errors matter, or nothing else has helped.
+            (Double, 0, Stuck, 9.0, 1e-9, "Double, 1 stalls"),
+            (Double, 0, Stuck, 9.0, 0.5, "Exact, 0 stalls"),
+            (Double, 3, Stuck, 9.0, 1e-9, "Exact, 0 stalls"),
+            (Exact, 2, Stuck, 9.0, 0.5, "Exact, 3 stalls"),
+            (Exact, 3, Stuck, 9.0, 0.5, "Stop(Stalled)"),
+            // A ray counts only in the finest precision.
+            (Double, 0, Ray, 9.0, 1e-9, "Exact, 0 stalls"),
+            (Exact, 0, Ray, 9.0, 20.0, "Unbounded"),
+        ];
+        for (precision, stalls, pause, gap, error, expected) in table {
+            let found = decide(precision, stalls, pause, gap, error);
+            assert_eq!(found, expected, "{precision:?}, {stalls}, {pause:?}, {gap}, {error}");
+        }
     }
 }

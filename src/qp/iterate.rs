@@ -1,22 +1,33 @@
 //! The point that the outer loop improves, with all that selection reads of it.
 
-use super::Problem;
-use super::problem::MOST_GROUPS;
-use crate::kernel::Estimate;
+use super::{MOST_GROUPS, Problem, Variable};
+use crate::Result;
+use crate::kernel::{Estimate, Precision};
+use crate::runtime::Context;
+use crate::scores::Scores;
 use crate::simd::Real;
 
-/// A variable's group, and the ways in which its box lets it move.
+/// A variable's group, and the directions in which its box lets it move, in one byte.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Freedom(u8);
 
+/// The number of distinct [`Freedom`]s.
+pub const CASES: usize = 4 * MOST_GROUPS;
+
 impl Freedom {
     #[inline(always)]
-    pub fn rises(self) -> bool {
+    pub fn of(variable: &Variable, beta: f64) -> Self {
+        let (rises, falls) = (u8::from(beta < variable.upper), u8::from(beta > variable.lower));
+        Self(rises | falls << 1 | variable.group << 2)
+    }
+
+    #[inline(always)]
+    pub fn can_rise(self) -> bool {
         self.0 & 1 != 0
     }
 
     #[inline(always)]
-    pub fn falls(self) -> bool {
+    pub fn can_fall(self) -> bool {
         self.0 & 2 != 0
     }
 
@@ -30,7 +41,7 @@ impl Freedom {
         usize::from(self.0 >> 2) % MOST_GROUPS
     }
 
-    /// A small number that tells all cases apart.
+    /// This one's place in [`Self::all`], for tables that spare a loop its branches.
     #[inline(always)]
     pub fn case(self) -> usize {
         usize::from(self.0) % CASES
@@ -41,11 +52,8 @@ impl Freedom {
     }
 }
 
-/// The number of distinct [`Freedom`]s.
-pub const CASES: usize = 4 * MOST_GROUPS;
-
 /// The top score among a group's variables that can rise, and the bottom among those that can fall.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Extremes {
     pub top: f64,
     pub bottom: f64,
@@ -53,6 +61,16 @@ pub struct Extremes {
 
 impl Extremes {
     pub const NONE: Self = Self { top: f64::NEG_INFINITY, bottom: f64::INFINITY };
+
+    /// The extremes of no variables. Without an equality the level is zero, and counts as both.
+    pub fn initial(problem: &Problem) -> Self {
+        if problem.has_equality() { Self::NONE } else { Self::NONE.including(0.0) }
+    }
+
+    #[inline(always)]
+    pub fn including(self, score: f64) -> Self {
+        Self { top: self.top.max(score), bottom: self.bottom.min(score) }
+    }
 
     /// The largest gap of any group.
     pub fn gap(groups: &[Self]) -> f64 {
@@ -70,79 +88,86 @@ impl Extremes {
     }
 }
 
-pub struct Iterate<'a> {
+/// A feasible β, tied to the scores that hold its Kβ.
+pub struct Iterate<'a, 'gram> {
     pub problem: &'a Problem,
-    pub beta: Vec<f64>,
-    /// Kβ for each row. It lags for rows that shrinking has set aside.
-    pub fitted: &'a mut [Estimate],
-    pub freedom: Vec<Freedom>,
-    /// The number of free variables.
-    pub free: usize,
+    pub scores: &'a mut Scores<'gram>,
+    beta: Vec<f64>,
+    freedom: Vec<Freedom>,
+    free: usize,
     /// p − Dβ
     base: Vec<f64>,
 }
 
-impl<'a> Iterate<'a> {
-    pub fn new(problem: &'a Problem, beta: Vec<f64>, fitted: &'a mut [Estimate]) -> Self {
-        let count = beta.len();
-        let mut iterate = Self {
-            problem,
-            beta,
-            fitted,
-            freedom: vec![Freedom(0); count],
-            free: 0,
-            base: vec![0.0; count],
-        };
-        (0..count).for_each(|v| iterate.set(v, iterate.beta[v]));
-        iterate
+impl<'a, 'gram> Iterate<'a, 'gram> {
+    /// `scores` must hold the coefficients of `beta`.
+    pub fn new(problem: &'a Problem, beta: Vec<f64>, scores: &'a mut Scores<'gram>) -> Self {
+        debug_assert_eq!(problem.coefficients(&beta), scores.coefficients());
+        let parts = || problem.variables.iter().zip(&beta);
+        let freedom: Vec<_> =
+            parts().map(|(variable, &beta)| Freedom::of(variable, beta)).collect();
+        let base =
+            parts().map(|(variable, beta)| variable.linear - variable.ridge * beta).collect();
+        let free = freedom.iter().filter(|freedom| freedom.is_free()).count();
+        Self { problem, scores, beta, freedom, free, base }
     }
 
-    /// Sets a variable. The caller owes `fitted` the change.
-    #[inline]
-    pub fn set(&mut self, v: usize, beta: f64) {
-        let variable = &self.problem.variables[v];
-        self.beta[v] = beta;
-        self.base[v] = variable.linear - variable.ridge * beta;
-        let moves = u8::from(beta < variable.upper) | u8::from(beta > variable.lower) << 1;
-        self.free -= usize::from(self.freedom[v].is_free());
-        self.freedom[v] = Freedom(moves | variable.group << 2);
-        self.free += usize::from(self.freedom[v].is_free());
+    pub fn beta(&self) -> &[f64] {
+        &self.beta
+    }
+
+    pub fn into_beta(self) -> Vec<f64> {
+        self.beta
+    }
+
+    #[inline(always)]
+    pub fn freedom(&self, v: usize) -> Freedom {
+        self.freedom[v]
+    }
+
+    /// The number of free variables.
+    pub fn free(&self) -> usize {
+        self.free
     }
 
     #[inline(always)]
     pub fn score(&self, v: usize) -> f64 {
-        self.base[v] - self.fitted[self.problem.row(v)].value
+        self.base[v] - self.scores.values()[self.problem.row(v)].value
     }
 
     /// A bound on the error of [`Self::score`].
     #[inline(always)]
     pub fn error(&self, v: usize) -> f64 {
-        self.fitted[self.problem.row(v)].error + f64::ROUNDOFF * self.base[v].abs()
+        self.scores.values()[self.problem.row(v)].error + f64::ROUNDOFF * self.base[v].abs()
     }
 
-    #[inline(always)]
-    pub fn coefficient(&self, row: u32) -> f64 {
-        self.beta[self.problem.of_row(row)].iter().sum()
+    /// Gives some variables new values, and updates the scores. Returns how many rows changed.
+    pub fn apply(
+        &mut self,
+        context: &Context,
+        precision: Precision,
+        values: impl IntoIterator<Item = (u32, f64)>,
+    ) -> Result<usize> {
+        let Self { problem, scores, beta, freedom, free, base } = self;
+        let mut rows = Vec::new();
+        for (v, value) in values.into_iter().map(|(v, value)| (v as usize, value)) {
+            if std::mem::replace(&mut beta[v], value) != value {
+                let variable = &problem.variables[v];
+                let old = std::mem::replace(&mut freedom[v], Freedom::of(variable, value));
+                *free = *free + usize::from(freedom[v].is_free()) - usize::from(old.is_free());
+                base[v] = variable.linear - variable.ridge * value;
+                rows.push(problem.row(v) as u32);
+            }
+        }
+        rows.sort();
+        rows.dedup();
+        let coefficients = rows.iter().map(|&row| (row, beta[problem.of_row(row)].iter().sum()));
+        let has_free = |row| freedom[problem.of_row(row)].iter().any(|freedom| freedom.is_free());
+        scores.update(context, precision, coefficients, has_free)?;
+        Ok(rows.len())
     }
 
-    #[inline(always)]
-    pub fn has_free(&self, row: u32) -> bool {
-        self.freedom[self.problem.of_row(row)].iter().any(|freedom| freedom.is_free())
-    }
-
-    /// The rows with a coefficient, and those coefficients.
-    pub fn support(&self, rows: impl Iterator<Item = u32>) -> (Vec<u32>, Vec<f64>) {
-        rows.map(|row| (row, self.coefficient(row)))
-            .filter(|&(_, coefficient)| coefficient != 0.0)
-            .unzip()
-    }
-
-    /// Adds a change of Kβ to the given rows.
-    pub fn add(&mut self, rows: &[u32], changes: Vec<Estimate>) {
-        rows.iter().zip(changes).for_each(|(&row, change)| self.fitted[row as usize] += change);
-    }
-
-    /// ½βᵀ(K + D)β − pᵀβ = −½ Σ β(s + p), with a bound on its error.
+    /// ½βᵀ(K + D)β − pᵀβ = −½ Σ β(score + p), with a bound on its error.
     pub fn objective(&self) -> Estimate {
         let mut objective = Estimate::default();
         for (v, &beta) in self.beta.iter().enumerate().filter(|(_, beta)| **beta != 0.0) {

@@ -5,10 +5,15 @@
 //! ```
 //!
 //! D is diagonal. A variable's *score* is its entry of the negative gradient, p − (K + D)β. At the
-//! optimum each group has a level such that variables which can rise score at most the level, and
-//! those which can fall score at least the level. The *gap* is the most by which a variable that
-//! can rise outscores one of its group that can fall.
+//! optimum each group has a *level*, the multiplier of its sum, such that variables which can rise
+//! score at most the level, and those which can fall score at least the level. The *gap* is the
+//! most by which a variable that can rise outscores one of its group that can fall.
+//!
+//! A program may have no sum at all. Its one group's level is then zero.
 
+use std::ops::Range;
+
+use crate::data::scattered;
 use crate::simd::slices::ExactSum;
 
 /// The ν forms have two groups; all others have one.
@@ -21,9 +26,7 @@ const SUM_ERROR: f64 = 1e-9;
 pub struct Variable {
     /// Its entry of p.
     pub linear: f64,
-    /// Its lower bound.
     pub lower: f64,
-    /// Its upper bound.
     pub upper: f64,
     /// Its entry of D.
     pub ridge: f64,
@@ -37,8 +40,14 @@ impl Variable {
         Self { linear, lower: bound.min(0.0), upper: bound.max(0.0), ridge: 0.0, group: 0 }
     }
 
-    pub(crate) fn width(&self) -> f64 {
+    pub fn width(&self) -> f64 {
         self.upper - self.lower
+    }
+
+    /// Whether this value lies strictly between the bounds.
+    #[inline(always)]
+    pub fn is_free(&self, beta: f64) -> bool {
+        self.lower < beta && beta < self.upper
     }
 }
 
@@ -49,8 +58,17 @@ pub struct Problem {
     pub variables: Vec<Variable>,
     /// Whether each row of the kernel matrix has two variables, as in regression, or one.
     pub paired: bool,
-    /// The sum of each group.
+    /// The sum of each group. Empty if there is no equality.
     pub totals: Vec<f64>,
+}
+
+/// The variables that may take up what a group's sum is missing, in the order of preference.
+#[derive(Clone, Copy)]
+enum Takers {
+    Free,
+    /// Those that can take it by moving toward zero.
+    Nonzero,
+    Any,
 }
 
 impl Problem {
@@ -58,6 +76,10 @@ impl Problem {
     #[inline(always)]
     pub fn per_row(&self) -> usize {
         1 + usize::from(self.paired)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.variables.len() / self.per_row()
     }
 
     /// The row of a variable.
@@ -68,8 +90,16 @@ impl Problem {
 
     /// The variables of a row.
     #[inline(always)]
-    pub fn of_row(&self, row: u32) -> std::ops::Range<usize> {
+    pub fn of_row(&self, row: u32) -> Range<usize> {
         row as usize * self.per_row()..(row as usize + 1) * self.per_row()
+    }
+
+    pub fn groups(&self) -> usize {
+        self.totals.len().max(1)
+    }
+
+    pub fn has_equality(&self) -> bool {
+        !self.totals.is_empty()
     }
 
     /// Each row's coefficient in the kernel expansion.
@@ -77,19 +107,23 @@ impl Problem {
         beta.chunks(self.per_row()).map(|row| row.iter().sum()).collect()
     }
 
-    pub(crate) fn count_free(&self, beta: &[f64]) -> usize {
-        beta.iter()
-            .zip(&self.variables)
-            .filter(|(beta, v)| v.lower < **beta && **beta < v.upper)
-            .count()
+    pub fn count_free(&self, beta: &[f64]) -> usize {
+        beta.iter().zip(&self.variables).filter(|(beta, v)| v.is_free(**beta)).count()
     }
 
-    pub(crate) fn has_open_box(&self) -> bool {
-        self.variables.iter().any(|variable| variable.width() == f64::INFINITY)
+    /// Whether every box is finite.
+    pub fn is_bounded(&self) -> bool {
+        self.variables.iter().all(|variable| variable.width() < f64::INFINITY)
+    }
+
+    /// Whether each variable has a finite box or a ridge, so that no semidefinite kernel can make
+    /// the objective fall without end.
+    pub fn is_coercive(&self) -> bool {
+        self.variables.iter().all(|v| v.ridge > 0.0 || v.width() < f64::INFINITY)
     }
 
     /// Whether each group of `beta` has its sum, but for rounding.
-    pub(crate) fn meets_totals(&self, beta: &[f64]) -> bool {
+    pub fn meets_totals(&self, beta: &[f64]) -> bool {
         (0..).zip(&self.totals).all(|(group, total)| {
             let members = beta.iter().zip(&self.variables).filter(|(_, v)| v.group == group);
             let terms = members.map(|(&beta, _)| beta);
@@ -99,50 +133,71 @@ impl Problem {
     }
 
     /// Makes `beta` feasible, and changes few variables to do so.
-    pub(crate) fn make_feasible(&self, beta: &mut [f64]) {
+    pub fn make_feasible(&self, beta: &mut [f64]) {
         for (beta, variable) in beta.iter_mut().zip(&self.variables) {
             *beta = if beta.is_finite() { beta.clamp(variable.lower, variable.upper) } else { 0.0 };
         }
-        for (group, total) in (0..).zip(&self.totals) {
-            let in_group = |v: &usize| self.variables[*v].group == group;
-            let terms = || (0..beta.len()).filter(in_group).map(|v| beta[v]);
-            let mut missing = total - ExactSum::of(terms());
-            let rounding =
-                f64::EPSILON * terms().fold(total.abs(), |most, beta| most.max(beta.abs()));
-            // A speck goes to a free variable. More is taken from variables in use, and then from
-            // any.
-            let speck = missing.abs() < 1e6 * rounding;
-            for pass in usize::from(!speck)..3 {
-                for v in scattered(beta.len()).filter(in_group) {
-                    if missing.abs() <= rounding {
-                        break;
-                    }
-                    let (old, Variable { lower, upper, .. }) = (beta[v], self.variables[v]);
-                    let (lower, upper) = match pass {
-                        0 if old == lower || old == upper => continue,
-                        1 => (old.min(0.0), old.max(0.0)),
-                        _ => (lower, upper),
-                    };
-                    beta[v] = (old + missing).clamp(lower, upper);
-                    missing -= beta[v] - old;
+        for (group, &total) in (0..).zip(&self.totals) {
+            // A large correction leaves a rounding error of its own size, which the next one removes.
+            while self.correct_sum(beta, group, total) {}
+        }
+    }
+
+    /// Moves a group's sum to `total`. Returns whether the move was large beside what remains.
+    fn correct_sum(&self, beta: &mut [f64], group: u8, total: f64) -> bool {
+        let in_group = |v: &usize| self.variables[*v].group == group;
+        let largest = |beta: &[f64]| {
+            (0..beta.len()).filter(in_group).fold(total.abs(), |most, v| most.max(beta[v].abs()))
+        };
+        let mut missing = total - ExactSum::of((0..beta.len()).filter(in_group).map(|v| beta[v]));
+        let rounding = f64::EPSILON * largest(beta);
+        if missing.abs() <= rounding {
+            return false;
+        }
+        // A remainder of a few roundings goes to a free variable, since moving one off its bound
+        // would make it a support vector.
+        let is_rounding = missing.abs() < 1e6 * rounding;
+        for &takers in &[Takers::Free, Takers::Nonzero, Takers::Any][usize::from(!is_rounding)..] {
+            for v in scattered(beta.len()).filter(in_group) {
+                if missing.abs() <= rounding {
+                    break;
                 }
+                let (old, variable) = (beta[v], self.variables[v]);
+                let (lower, upper) = match takers {
+                    Takers::Free if !variable.is_free(old) => continue,
+                    Takers::Nonzero => (old.min(0.0), old.max(0.0)),
+                    _ => (variable.lower, variable.upper),
+                };
+                beta[v] = (old + missing).clamp(lower, upper);
+                missing -= beta[v] - old;
             }
         }
+        largest(beta) < 1e12 * rounding
     }
 }
 
-/// A bijection of the integers that hides their order, for breaking ties on sorted data.
-#[inline(always)]
-pub fn scramble(index: u32) -> u32 {
-    let mixed = index.wrapping_mul(0x9E37_79B1);
-    (mixed ^ (mixed >> 15)).wrapping_mul(0x85EB_CA6B)
-}
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
 
-/// Every index under `count`, once, in an order that spreads evenly over them.
-pub fn scattered(count: usize) -> impl Iterator<Item = usize> {
-    let span = count.next_power_of_two();
-    let stride = (span as f64 * 0.618_033_988_75) as usize | 1;
-    (0..span)
-        .map(move |step| step.wrapping_mul(stride) & (span - 1))
-        .filter(move |&index| index < count)
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_start_becomes_feasible(
+            starts in prop::collection::vec((-1.0..1.0f64, -12..12), 2..60),
+            bound in prop::sample::select(&[1e-6, 1.0, f64::INFINITY]),
+        ) {
+            let variable = |i: usize| Variable::reaching([bound, -bound][i % 2], 0.0);
+            let variables = (0..starts.len()).map(variable).collect();
+            let problem = Problem { variables, paired: false, totals: vec![0.0] };
+            let mut beta: Vec<f64> = starts.iter().map(|&(x, power)| x * 10f64.powi(power)).collect();
+            problem.make_feasible(&mut beta);
+            prop_assert!(problem.meets_totals(&beta));
+            prop_assert!(beta.iter().zip(&problem.variables).all(|(b, v)| (v.lower..=v.upper).contains(b)));
+        }
+    }
 }

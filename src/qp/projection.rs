@@ -66,7 +66,7 @@ impl Slice<'_> {
     /// Replaces `point` by its projection, and returns λ. The search starts at `guess`.
     ///
     /// The set must not be empty; if it is, the result is the corner nearest to the hyperplane.
-    pub fn project(&self, context: &Context, point: &mut [f64], guess: f64) -> Result<f64> {
+    pub(crate) fn project(&self, context: &Context, point: &mut [f64], guess: f64) -> Result<f64> {
         let (mut multiplier, mut last) = self.search(context, point, guess)?;
         // A box may be narrower than the rounding of its entry, and the sum then jumps past the
         // total. Taking λa out of the point brings those entries near zero, where floats are finer.
@@ -159,9 +159,31 @@ impl Slice<'_> {
     }
 }
 
-/// `f64::clamp` without its panic, which would keep a loop from vectorising.
-#[inline(always)]
-pub(crate) fn clip(value: f64, lower: f64, upper: f64) -> f64 {
-    let raised = if value > lower { value } else { lower };
-    if raised < upper { raised } else { upper }
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_projection_meets_its_optimality_conditions(
+            entries in prop::collection::vec((-5.0..5.0f64, -2.0..2.0f64, 0.0..3.0f64), 1..300),
+            guess in -1e6..1e6f64,
+        ) {
+            let (v, a, upper): (Vec<f64>, Vec<f64>, Vec<f64>) = entries.iter().copied().collect();
+            let total = a.iter().zip(&upper).map(|(a, upper)| 0.3 * a * upper).sum();
+            let (weights, lower) = (Values::Each(&a), Values::Constant(0.0));
+            let set = Slice { weights, lower, upper: Values::Each(&upper), total };
+            let mut x = v.clone();
+            let multiplier = set.project(&Context::default(), &mut x, guess)?;
+            prop_assert!((a.iter().zip(&x).map(|(a, x)| a * x).sum::<f64>() - total).abs() < 1e-10);
+            for (x, (v, a, upper)) in x.iter().zip(entries) {
+                prop_assert!((x - (v - multiplier * a).clamp(0.0, upper)).abs() < 1e-9);
+            }
+        }
+    }
 }

@@ -1,29 +1,21 @@
-//! The rounds of the outer loop, in one precision: choose a block, solve it, update, shrink.
+//! The rounds of the outer loop: survey, select a block, shrink, solve the block, apply its step.
 
-use super::block::{Block, Ending};
-use super::iterate::{Extremes, Iterate};
-use super::meter::Meter;
-use super::pace::{Pace, Round};
-use super::shrinking::Rota;
-use super::working_set::{self, Quest, Survey};
-use super::{Method, Settings, Status, neighbourhood};
+use super::block::{self, Block, Ending, Record, Request, Step};
+use super::iterate::{Extremes, Freedom, Iterate};
+use super::neighbourhood;
+use super::working_set::{Survey, Wanted, free_levels};
 use crate::Result;
 use crate::data::{gather, indices};
-use crate::kernel::{ColumnCache, Precision};
+use crate::kernel::{Precision, Strided};
 use crate::memory::Buffer;
-use crate::simd::slices::ExactSum;
-use crate::simd::{MOST_LANES, Real};
+use crate::plan::tuning::SHRINK_SHARE;
+use crate::plan::{BlockPlan, Pace, Plan, Round};
+use crate::runtime::Context;
+use crate::simd::Real;
 
-/// The second polishing starts from fresh scores, and so removes the first one's rounding.
-const POLISHINGS: usize = 2;
-/// A look for settled rows is worth its pass once the updates have taken so many columns.
-const SHRINK_COLUMNS: usize = 128;
-/// Error bounds of the tile overstate the real errors by about this factor.
-const PESSIMISM: f64 = 1000.0;
-/// The factor assumed where a round costs more than a certificate, which then had better be early.
-const HARD_PESSIMISM: f64 = 100.0;
-/// The factor for the bounds that count only float64's floor.
-const FLOOR_PESSIMISM: f64 = 32.0;
+/// Rounds that take a block to full precision. The second starts from fresh scores, and so
+/// removes the rounding errors of the first.
+const FULL_PRECISION_ROUNDS: usize = 2;
 /// A gap that grows by this factor in an open box has no end.
 const RUNAWAY: f64 = 1e15;
 
@@ -38,228 +30,313 @@ pub enum Pause {
     Stuck,
     /// The objective seems to fall without end.
     Ray,
-    Limit(Status),
+    OutOfSteps,
 }
 
-pub struct Descent<'a, 'b, 'c> {
-    pub iterate: Iterate<'b>,
-    pub rota: Rota,
-    pub meter: Meter<'c>,
-    pub pace: Pace,
+pub struct Rounds<'a, 'gram> {
+    pub iterate: Iterate<'a, 'gram>,
     pub precision: Precision,
-    pub settings: &'b Settings,
-    pub cache: &'b mut ColumnCache<'a>,
-    pub matrix: &'b mut Buffer<u64>,
-    /// Whether all variables form one block.
-    pub whole: bool,
-    /// The last block's variables, newest first.
-    pub block: Vec<u32>,
-    pub round: u32,
-    /// The active rows' gap as last seen, and as first seen.
-    pub gap: f64,
-    pub first_gap: Option<f64>,
+    /// The block-solver steps so far.
+    pub steps: u64,
+    /// The course of the solve, if the settings ask for it.
+    pub history: Vec<Record>,
+    plan: &'a Plan,
+    pace: Pace,
+    /// Memory for a block's matrix.
+    matrix: &'a mut Buffer<u64>,
+    /// The variables of the last block, violators first.
+    block: Vec<u32>,
+    /// Whether each variable is in the block being selected. All clear between rounds.
+    marks: Vec<bool>,
+    count: u32,
+    objective: f64,
+    gap: f64,
+    first_gap: Option<f64>,
 }
 
-impl Descent<'_, '_, '_> {
-    /// Runs rounds until the active rows' gap is at most `target`, or there is a reason to pause.
-    pub fn descend(&mut self, target: f64) -> Result<Pause> {
-        match self.precision {
-            Precision::Single => self.rounds::<f32>(target),
-            _ => self.rounds::<f64>(target),
+impl<'a, 'gram> Rounds<'a, 'gram> {
+    pub fn new(
+        iterate: Iterate<'a, 'gram>,
+        plan: &'a Plan,
+        precision: Precision,
+        matrix: &'a mut Buffer<u64>,
+    ) -> Self {
+        let variables = iterate.beta().len();
+        Self {
+            objective: if plan.settings.history { iterate.objective().value } else { 0.0 },
+            iterate,
+            precision,
+            steps: 0,
+            history: Vec::new(),
+            plan,
+            pace: Pace::new(plan, variables),
+            matrix,
+            block: Vec::new(),
+            marks: vec![false; variables],
+            count: 0,
+            gap: f64::INFINITY,
+            first_gap: None,
         }
     }
 
-    fn rounds<T: Real>(&mut self, target: f64) -> Result<Pause> {
-        let (context, count) = (self.meter.context, self.iterate.beta.len());
-        let patience = if self.whole { 3 } else { 50 + 8 * count / self.pace.next(count).1 };
-        let mut marks = vec![false; count];
-        let (mut best_gap, mut fruitless, mut changed) = (f64::INFINITY, 0, usize::MAX);
-        let mut polishings = if self.whole && self.settings.polish { POLISHINGS } else { 0 };
+    pub fn is_one_block(&self) -> bool {
+        self.plan.is_one_block(self.marks.len())
+    }
+
+    pub fn first_gap(&self) -> f64 {
+        self.first_gap.unwrap_or(0.0)
+    }
+
+    /// Runs rounds until the active rows' gap is at most `target`, or there is a reason to pause.
+    pub fn run(&mut self, context: &Context, target: f64, max_steps: u64) -> Result<Pause> {
+        let mut stagnation = Stagnation::new(self.patience());
+        let to_full_precision = self.is_one_block() && self.plan.full_precision;
+        let mut exact_rounds = if to_full_precision { FULL_PRECISION_ROUNDS } else { 0 };
         loop {
-            self.meter.look_up()?;
-            self.round += 1;
-            let (size, fresh) = self.pace.next(self.rota.active.len());
-            let take = |quest| Survey::take(context, &self.iterate, &self.rota.active, quest);
-            let levels = match working_set::levels(&self.iterate, &self.block) {
-                _ if self.whole => Vec::new(),
-                Some(levels) => levels,
-                None => {
-                    take(Quest::default())?.extremes.iter().map(|group| group.middle()).collect()
-                }
-            };
-            let survey = take(Quest { levels: &levels, count: fresh, round: self.round })?;
-            let gap = survey.gap();
-            self.gap = gap;
-            self.meter.observe(gap);
-            context.report(|progress| progress.violation = gap);
-            fruitless = if gap < 0.99 * best_gap { 0 } else { fruitless + 1 };
-            best_gap = best_gap.min(gap);
-            if gap <= target && polishings == 0 {
+            context.check_interrupt()?;
+            let block_plan = self.pace.next(self.iterate.scores.active().len());
+            let survey = self.survey(context, block_plan)?;
+            if self.gap <= target && exact_rounds == 0 {
                 return Ok(Pause::Reached);
             }
-            if let Some(pause) = self.obstacle(&survey, fruitless > patience) {
+            if let Some(pause) = self.obstacle(&survey, max_steps, stagnation.record(self.gap)) {
                 return Ok(pause);
             }
-            if self.whole {
-                self.block = indices(count);
-            } else {
-                let others = self.companions(&survey, &levels, size.saturating_sub(fresh))?;
-                self.block = survey.block(&others, &mut marks, size);
-                if self.settings.shrinking && changed >= SHRINK_COLUMNS && !self.cache.is_paying() {
-                    self.rota.shrink(&self.iterate, &survey.extremes, &self.block);
-                    changed = 0;
-                }
-            }
-            let tolerance = match self.whole {
-                true => target.max(f64::EPSILON * gap),
-                false => (0.5 * target).max(self.pace.share() * gap),
+            self.select(context, &survey, block_plan)?;
+            self.shrink(&survey.extremes);
+
+            let request = self.request(block_plan, target, max_steps, exact_rounds > 0);
+            let (variables, step) = match self.precision {
+                Precision::Single => self.solve_block::<f32>(context, &survey.extremes, request)?,
+                _ => self.solve_block::<f64>(context, &survey.extremes, request)?,
             };
-            let steps = self.meter.steps;
-            match self.improve_block::<T>(&survey.extremes, tolerance, polishings > 0)? {
-                None => return Ok(Pause::Ray),
-                Some(0) if gap > target && self.meter.limit().is_none() => return Ok(Pause::Stuck),
-                Some(moved) => {
-                    self.pace.record(Round {
-                        variables: self.block.len(),
-                        moved,
-                        steps: self.meter.steps - steps,
-                        gap,
-                        needed_newton: self.meter.needed_newton,
-                        free: self.iterate.free,
-                        active_rows: self.rota.active.len(),
-                    });
-                    changed = changed.saturating_add(moved + 16);
-                }
+            if step.ending == Ending::Ray {
+                return Ok(Pause::Ray);
             }
-            polishings = polishings.saturating_sub(1);
+            let moved = self.apply(context, &variables, step)?;
+            if moved == 0 && self.gap > target && self.steps < max_steps {
+                context.check_interrupt()?;
+                return Ok(Pause::Stuck);
+            }
+            exact_rounds = exact_rounds.saturating_sub(1);
         }
     }
 
-    /// The variables that join the violators in the next block: `room` neighbours of the worst, or
-    /// else the last block's free variables.
-    fn companions(&self, survey: &Survey, levels: &[f64], room: usize) -> Result<Vec<u32>> {
-        if !self.pace.wants_neighbours() {
-            let is_free = |&v: &u32| self.iterate.freedom[v as usize].is_free();
-            return Ok(self.block.iter().copied().filter(is_free).collect());
+    /// Makes all rows active, and returns their gap.
+    pub fn restore(&mut self, context: &Context) -> Result<f64> {
+        if !self.iterate.scores.all_active() {
+            self.iterate.scores.restore(context, self.precision)?;
+            self.gap = Survey::take(context, &self.iterate, None)?.gap();
         }
-        neighbourhood::nearest(
-            self.meter.context,
-            (self.cache.gram(), self.cache.members(), self.precision),
-            (&self.iterate, &self.rota.active, levels),
-            survey.worst(self.round as usize),
-            room,
-        )
+        Ok(self.gap)
     }
 
-    fn obstacle(&mut self, survey: &Survey, out_of_patience: bool) -> Option<Pause> {
-        let gap = survey.gap();
-        let first_gap = *self.first_gap.get_or_insert(gap);
-        let tight = self.precision == Precision::Exact || self.cache.gram().features().is_some();
-        let noise = survey.error
-            / match (tight, self.pace.is_hard()) {
-                (true, _) => FLOOR_PESSIMISM,
-                (false, true) => HARD_PESSIMISM,
-                (false, false) => PESSIMISM,
+    /// Notes the objective and the gap in the history. That replaces a note at the same step.
+    pub fn observe(&mut self, objective: f64, violation: f64) {
+        if self.plan.settings.history {
+            self.history.pop_if(|last| last.step == self.steps);
+            self.history.push(Record {
+                step: self.steps,
+                objective,
+                violation: violation.max(0.0),
+            });
+        }
+    }
+
+    /// The rounds that may pass without a new least gap: enough for each variable to have had
+    /// several turns in a block.
+    fn patience(&self) -> usize {
+        let variables = self.marks.len();
+        if self.is_one_block() {
+            3
+        } else {
+            50 + 8 * variables / self.pace.next(variables).violators
+        }
+    }
+
+    /// Finds the gap of the active rows, and the violators for the next block.
+    fn survey(&mut self, context: &Context, block_plan: BlockPlan) -> Result<Survey> {
+        self.count += 1;
+        let mut wanted = None;
+        if !self.is_one_block() {
+            let levels = match free_levels(&self.iterate, &self.block) {
+                Some(levels) => levels,
+                None => Survey::take(context, &self.iterate, None)?.middles(),
             };
-        if gap > RUNAWAY * first_gap.max(1.0) && self.iterate.problem.has_open_box() {
+            wanted = Some(Wanted { levels, count: block_plan.violators, round: self.count });
+        }
+        let survey = Survey::take(context, &self.iterate, wanted)?;
+        self.gap = survey.gap();
+        self.observe(self.objective, self.gap);
+        context.report(|progress| progress.violation = self.gap);
+        Ok(survey)
+    }
+
+    fn obstacle(&mut self, survey: &Survey, max_steps: u64, stagnant: bool) -> Option<Pause> {
+        let (gap, first_gap) = (self.gap, *self.first_gap.get_or_insert(self.gap));
+        let noise = self.pace.expected_error(survey.error, self.precision);
+        if gap > RUNAWAY * first_gap.max(1.0) && !self.iterate.problem.is_bounded() {
             Some(Pause::Ray)
-        } else if let Some(status) = self.meter.limit() {
-            Some(Pause::Limit(status))
+        } else if self.steps >= max_steps {
+            Some(Pause::OutOfSteps)
         } else if gap > 0.0 && gap < noise && noise.is_finite() {
             Some(Pause::Noisy)
         } else {
-            out_of_patience.then_some(Pause::Stuck)
+            stagnant.then_some(Pause::Stuck)
         }
     }
 
-    /// Solves the block and updates the active rows. Returns how many rows changed; none on a ray.
-    fn improve_block<T: Real>(
-        &mut self,
-        extremes: &[Extremes],
-        tolerance: f64,
-        polish: bool,
-    ) -> Result<Option<usize>> {
-        let Self { iterate, cache, meter, rota, .. } = self;
-        let (context, problem) = (meter.context, iterate.problem);
-        let mut variables = self.block.clone();
-        variables.sort_unstable_by_key(|&v| (iterate.freedom[v as usize].group(), v));
-        let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
-        cache.cover::<T>(&rota.active, self.precision);
-        // A linear kernel updates through w, and needs no second copy of the block.
-        let whole = self.whole || cache.gram().suits_whole_matrix(iterate.beta.len());
-        if whole && cache.gram().features().is_none() {
-            cache.complete::<T>(context)?;
-        }
-
-        // An odd number of vectors to a row keeps the rows from evicting one another.
-        let (len, stride) = (rows.len(), (rows.len().div_ceil(MOST_LANES) | 1) * MOST_LANES);
-        let matrix = self.matrix.reuse::<T>(len * stride)?;
-        cache.block(context, &rows, (matrix, stride))?;
-        let parts = gather(&problem.variables, &variables);
-        for (index, (row, part)) in matrix.chunks_mut(stride).zip(&parts).enumerate() {
-            row[index] += T::from_f64(part.ridge);
-            row[len..].fill(T::default());
-        }
-        let start = gather(&iterate.beta, &variables);
-        let end_of = |group: usize| parts.partition_point(|part| usize::from(part.group) < group);
-        let centred = |(&v, part): (&u32, &super::Variable)| {
-            iterate.score(v as usize) - extremes[usize::from(part.group)].middle()
+    /// Chooses the next block: the violators, and then either the neighbours of the worst one or
+    /// the last block's free variables.
+    fn select(&mut self, context: &Context, survey: &Survey, plan: BlockPlan) -> Result<()> {
+        let Some(Wanted { levels, .. }) = &survey.wanted else {
+            self.block = indices(self.marks.len());
+            return Ok(());
         };
-        let mut block = Block {
-            matrix,
-            stride,
-            beta: start.clone(),
-            scores: variables.iter().zip(&parts).map(centred).collect(),
-            lower: parts.iter().map(|part| part.lower).collect(),
-            upper: parts.iter().map(|part| part.upper).collect(),
-            groups: (0..extremes.len()).map(|group| end_of(group)..end_of(group + 1)).collect(),
-        };
+        let mut others = std::mem::take(&mut self.block);
+        if plan.neighbours {
+            let (centre, room) =
+                (survey.worst(self.count), plan.size.saturating_sub(plan.violators));
+            others = neighbourhood::nearest(
+                context,
+                &self.iterate,
+                self.precision,
+                levels,
+                centre,
+                room,
+            )?;
+            self.iterate.scores.work.neighbourhoods += 1;
+        } else {
+            others.retain(|&v| self.iterate.freedom(v as usize).is_free());
+        }
+        let is_new = |v: &u32| !std::mem::replace(&mut self.marks[*v as usize], true);
+        let candidates = survey.violators.iter().copied().chain(others);
+        self.block = candidates.filter(is_new).take(plan.size).collect();
+        self.block.iter().for_each(|&v| self.marks[v as usize] = false);
+        Ok(())
+    }
 
-        let mut ending = block.solve(self.settings.method, tolerance, meter)?;
-        if polish && ending == Ending::Done {
-            ending = block.polish(meter)?;
-        }
-        if ending == Ending::Ray || !block.beta.iter().all(|beta| beta.is_finite()) {
-            return Ok(None);
-        }
-        if !matches!(self.settings.method, Method::PlainGradient { .. }) {
-            tidy(&mut block, &start);
-        }
-
-        let mut changes = Vec::new();
-        for ((&v, &row), (&new, old)) in
-            variables.iter().zip(&rows).zip(block.beta.iter().zip(start))
+    /// Shrinks the rows whose variables all rest on a bound and violate nothing, if they are many.
+    /// The block's rows stay active, since it is built from their scores and kept columns.
+    fn shrink(&mut self, extremes: &[Extremes]) {
+        if self.is_one_block()
+            || !self.pace.take_shrinking_turn(self.iterate.scores.cache_holds_most())
         {
-            if new != old {
-                iterate.set(v as usize, new);
-                changes.push((row, new - old));
-            }
+            return;
         }
-        changes.sort_by_key(|change| change.0);
-        let by_row = changes.chunk_by(|a, b| a.0 == b.0);
-        let (columns, weights): (Vec<u32>, Vec<f64>) =
-            by_row.map(|same| (same[0].0, same.iter().map(|change| change.1).sum::<f64>())).unzip();
-        cache.admit::<T>(context, &columns, |row| iterate.has_free(row))?;
-        iterate.add(&rota.active, cache.product::<T>(context, (&rota.active, &columns), &weights)?);
-        Ok(Some(columns.len()))
+        // A variable that can fall must score above the top, and one that can rise below the bottom.
+        let settled_scores = Freedom::all().map(|case| {
+            let Extremes { top, bottom } = *extremes.get(case.group()).unwrap_or(&Extremes::NONE);
+            let above = if case.can_fall() { top } else { f64::NEG_INFINITY };
+            (above, if case.can_rise() { bottom } else { f64::INFINITY })
+        });
+        let Self { iterate, marks, block, .. } = self;
+        block.iter().for_each(|&v| marks[v as usize] = true);
+        let is_settled = |&row: &u32| {
+            iterate.problem.of_row(row).fold(true, |settled, v| {
+                let (above, below) = settled_scores[iterate.freedom(v).case()];
+                settled & !marks[v] & (above < iterate.score(v)) & (iterate.score(v) < below)
+            })
+        };
+        let active = iterate.scores.active();
+        let settled: Vec<u32> = active.iter().copied().filter(is_settled).collect();
+        block.iter().for_each(|&v| marks[v as usize] = false);
+        if settled.len() as f64 >= SHRINK_SHARE * active.len() as f64 {
+            iterate.scores.shrink(&settled);
+        }
+    }
+
+    fn request(
+        &self,
+        plan: BlockPlan,
+        target: f64,
+        max_steps: u64,
+        full_precision: bool,
+    ) -> Request {
+        Request {
+            method: self.plan.settings.method,
+            tolerance: match self.is_one_block() {
+                true => target.max(f64::EPSILON * self.gap),
+                false => (0.5 * target).max(plan.gap_share * self.gap),
+            },
+            patience: plan.patience,
+            max_steps: max_steps - self.steps,
+            full_precision,
+            // Only then is the block's gap the whole problem's.
+            history: self.plan.settings.history && self.is_one_block(),
+        }
+    }
+
+    /// Builds the block and solves it. Returns its variables in the block's own order.
+    fn solve_block<T: Real>(
+        &mut self,
+        context: &Context,
+        extremes: &[Extremes],
+        request: Request,
+    ) -> Result<(Vec<u32>, Step)> {
+        let (iterate, mut variables) = (&mut self.iterate, self.block.clone());
+        variables.sort_unstable_by_key(|&v| (iterate.freedom(v as usize).group(), v));
+        let problem = iterate.problem;
+        let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
+        let (height, stride) = block::matrix_shape(rows.len(), problem.has_equality());
+        let matrix = self.matrix.reuse::<T>(height * stride)?;
+        iterate.scores.square(context, self.precision, &rows, Strided::new(matrix, stride))?;
+
+        // Scores near zero lose the fewest digits, and with an equality a constant is immaterial.
+        let centre = |v: usize| match problem.has_equality() {
+            true => extremes[iterate.freedom(v).group()].middle(),
+            false => 0.0,
+        };
+        let scores = variables.iter().map(|&v| iterate.score(v as usize) - centre(v as usize));
+        let (parts, beta) =
+            (gather(&problem.variables, &variables), gather(iterate.beta(), &variables));
+        let block = Block::new(matrix, &parts, beta, scores.collect(), problem.totals.len());
+        Ok((variables, block.solve(context, request)?))
+    }
+
+    /// Moves the iterate by a block's step. Returns how many rows changed.
+    fn apply(&mut self, context: &Context, variables: &[u32], step: Step) -> Result<usize> {
+        let (steps_before, objective_before) = (self.steps, self.objective);
+        for record in &step.history {
+            self.steps = steps_before + record.step;
+            self.observe(objective_before + record.objective, record.violation);
+        }
+        (self.steps, self.objective) =
+            (steps_before + step.steps, objective_before - step.decrease);
+        self.iterate.scores.work += step.work;
+        self.iterate.scores.work.rounds += 1;
+
+        let values = variables.iter().copied().zip(step.beta);
+        let moved = self.iterate.apply(context, self.precision, values)?;
+        self.pace.record(Round {
+            variables: variables.len(),
+            moved,
+            steps: step.steps,
+            gap: self.gap,
+            used_active_set: step.used_active_set,
+            free: self.iterate.free(),
+            active_rows: self.iterate.scores.active().len(),
+        });
+        Ok(moved)
     }
 }
 
-/// Removes what rounding left: values a hair from a bound, and the drift of each group's sum.
-fn tidy<T: Real>(block: &mut Block<T>, start: &[f64]) {
-    let largest = block.beta.iter().chain(start).fold(0.0f64, |most, beta| most.max(beta.abs()));
-    for (beta, (&lower, &upper)) in block.beta.iter_mut().zip(block.lower.iter().zip(&block.upper))
-    {
-        let hair = 4.0 * f64::EPSILON * largest.min(upper - lower);
-        *beta =
-            [lower, upper].into_iter().find(|bound| (*beta - bound).abs() <= hair).unwrap_or(*beta);
+/// Counts the rounds since the gap last fell to a new low.
+struct Stagnation {
+    least_gap: f64,
+    rounds: usize,
+    patience: usize,
+}
+
+impl Stagnation {
+    fn new(patience: usize) -> Self {
+        Self { least_gap: f64::INFINITY, rounds: 0, patience }
     }
-    for group in block.groups.clone() {
-        let drift = ExactSum::of(group.clone().flat_map(|i| [block.beta[i], -start[i]]));
-        let moved = group.filter(|&i| block.beta[i] != start[i]);
-        let roomiest = moved.max_by(|&i, &j| block.room(i).total_cmp(&block.room(j)));
-        if let Some(index) = roomiest.filter(|&i| block.room(i) > 2.0 * drift.abs()) {
-            block.beta[index] -= drift;
-        }
+
+    /// Notes a round's gap, and returns whether patience has run out.
+    fn record(&mut self, gap: f64) -> bool {
+        self.rounds = if gap < 0.99 * self.least_gap { 0 } else { self.rounds + 1 };
+        self.least_gap = self.least_gap.min(gap);
+        self.rounds > self.patience
     }
 }

@@ -1,4 +1,4 @@
-//! What a running job sees of its surroundings.
+//! What a running job sees of its surroundings: threads, interruption, a deadline and progress.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -27,49 +27,89 @@ pub struct Progress {
 /// Called now and then on the caller's thread while a job runs. `false` interrupts the job.
 pub type Watcher<'a> = &'a (dyn Fn(Progress) -> bool + Sync);
 
-/// Gives a job its threads, and tells it when to stop. The default is serial and never stops.
+/// The state that all threads of a job share.
 #[derive(Default)]
-pub struct Context<'a> {
+pub(super) struct Job<'a> {
     parallel: bool,
-    stopped: AtomicBool,
+    interrupted: AtomicBool,
     progress: Mutex<Progress>,
     /// Present where the job occupies the caller's thread, and so must call the watcher itself.
     watcher: Option<(Watcher<'a>, Instant)>,
-    watches: AtomicU64,
+    intervals_watched: AtomicU64,
 }
 
-impl<'a> Context<'a> {
-    pub(super) fn on_caller(watcher: Watcher<'a>) -> Self {
+impl<'a> Job<'a> {
+    pub fn on_caller(watcher: Watcher<'a>) -> Self {
         Self { watcher: Some((watcher, Instant::now())), ..Self::default() }
     }
 
-    pub(super) fn in_pool() -> Self {
+    pub fn in_pool() -> Self {
         Self { parallel: true, ..Self::default() }
     }
 
-    pub(super) fn consult(&self, watcher: Watcher) {
-        if !self.stopped.load(Relaxed) && !watcher(self.report(|progress| *progress)) {
-            self.stopped.store(true, Relaxed);
+    pub fn context(&'a self) -> Context<'a> {
+        Context { job: Some(self), deadline: None }
+    }
+
+    /// Shows the progress to the watcher, which may interrupt the job.
+    pub fn consult(&self, watcher: Watcher) {
+        if !self.interrupted.load(Relaxed) && !watcher(self.with_progress(|progress| *progress)) {
+            self.interrupted.store(true, Relaxed);
         }
     }
 
-    /// Fails once the job has been interrupted.
-    pub(crate) fn check(&self) -> Result<()> {
+    fn is_interrupted(&self) -> bool {
         if let Some((watcher, start)) = self.watcher {
-            let due = start.elapsed().div_duration_f32(WATCH_INTERVAL) as u64;
-            if due > self.watches.swap(due, Relaxed) {
+            let intervals = start.elapsed().div_duration_f32(WATCH_INTERVAL) as u64;
+            if intervals > self.intervals_watched.swap(intervals, Relaxed) {
                 self.consult(watcher);
             }
         }
-        if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        self.interrupted.load(Relaxed)
     }
 
-    pub(crate) fn report<R>(&self, update: impl FnOnce(&mut Progress) -> R) -> R {
-        update(&mut self.progress.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
+    fn with_progress<R>(&self, visit: impl FnOnce(&mut Progress) -> R) -> R {
+        visit(&mut self.progress.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
+    }
+}
+
+/// Gives a job its threads, and tells it when to stop. The default is serial and never stops.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    job: Option<&'a Job<'a>>,
+    deadline: Option<Instant>,
+}
+
+impl Context<'_> {
+    /// The same context with another deadline, or with none.
+    pub(crate) fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    pub(crate) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Fails once the job has been interrupted, or the deadline has passed.
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
+        if self.job.is_some_and(Job::is_interrupted) {
+            return Err(Error::Interrupted);
+        }
+        if self.is_late() { Err(Error::OutOfTime) } else { Ok(()) }
+    }
+
+    pub(crate) fn report(&self, update: impl FnOnce(&mut Progress)) {
+        if let Some(job) = self.job {
+            job.with_progress(update);
+        }
     }
 
     pub(crate) fn threads(&self) -> usize {
-        if self.parallel { rayon::current_num_threads() } else { 1 }
+        if self.job.is_some_and(|job| job.parallel) { rayon::current_num_threads() } else { 1 }
     }
 
     /// The result of `task` for each item, in order. `work` estimates the multiply-adds in all.
@@ -79,7 +119,7 @@ impl<'a> Context<'a> {
         work: usize,
         task: impl Fn(I) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let checked = |item| self.check().and_then(|()| task(item));
+        let checked = |item| self.check_interrupt().and_then(|()| task(item));
         if work < PARALLEL_WORK || self.threads() == 1 {
             return items.into_iter().map(checked).collect();
         }
@@ -95,5 +135,13 @@ impl<'a> Context<'a> {
         task: impl Fn(I) -> Result<()> + Sync,
     ) -> Result<()> {
         self.map(items, work, task).map(drop)
+    }
+}
+
+/// `None` for a step that its deadline cut short. Any other error stays an error.
+pub(crate) fn in_time<R>(result: Result<R>) -> Result<Option<R>> {
+    match result {
+        Err(Error::OutOfTime) => Ok(None),
+        other => other.map(Some),
     }
 }

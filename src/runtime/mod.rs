@@ -5,5 +5,6 @@
 mod context;
 mod pool;
 
+pub(crate) use context::in_time;
 pub use context::{Context, Progress, Watcher};
 pub use pool::{Threads, default_threads, run, set_thread_limit};

@@ -10,7 +10,7 @@ use std::{env, process, thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::context::{Context, WATCH_INTERVAL, Watcher};
+use super::context::{Context, Job, WATCH_INTERVAL, Watcher};
 use crate::{Error, Result};
 
 /// Work, in multiply-adds, under which a job ends sooner on the caller's thread.
@@ -51,15 +51,21 @@ impl Threads {
 /// The cores that affinity and CPU quotas allow, capped by [`set_thread_limit`] or else by
 /// `OMP_NUM_THREADS`, through which joblib limits its workers.
 pub fn default_threads() -> usize {
-    let from_environment = || env::var("OMP_NUM_THREADS").ok()?.split(',').next()?.parse().ok();
-    let limit = Some(THREAD_LIMIT.load(Relaxed)).filter(|&limit| limit > 0);
-    let limit = limit.or_else(from_environment).filter(|&limit| limit > 0);
-    cores().min(limit.unwrap_or(usize::MAX))
+    match THREAD_LIMIT.load(Relaxed) {
+        0 => threads_without_limit(),
+        limit => cores().min(limit),
+    }
 }
 
-/// Caps [`default_threads`] for the whole process. Zero lifts the cap.
+/// Caps [`default_threads`] for the whole process. Zero lifts the cap, and so does the number that
+/// holds without one, because that is how threadpoolctl restores an earlier state.
 pub fn set_thread_limit(limit: usize) {
-    THREAD_LIMIT.store(limit, Relaxed);
+    THREAD_LIMIT.store(if limit == threads_without_limit() { 0 } else { limit }, Relaxed);
+}
+
+fn threads_without_limit() -> usize {
+    let from_environment = || env::var("OMP_NUM_THREADS").ok()?.split(',').next()?.parse().ok();
+    cores().min(from_environment().filter(|&limit| limit > 0).unwrap_or(usize::MAX))
 }
 
 fn cores() -> usize {
@@ -74,19 +80,19 @@ pub fn run<R: Send>(
     job: impl FnOnce(&Context) -> Result<R> + Send,
 ) -> Result<R> {
     if work < POOL_WORK {
-        return job(&Context::on_caller(watcher));
+        return job(&Job::on_caller(watcher).context());
     }
     // Taken out while in use, since a watcher may start another job.
     let owned = OwnedPool::with_threads(POOL.take(), threads.count())?;
-    let context = Context::in_pool();
+    let shared = Job::in_pool();
     let (sender, receiver) = channel();
     let result = owned.pool().in_place_scope(|scope| {
-        let context = &context;
-        scope.spawn(move |_| drop(sender.send(job(context))));
+        let context = shared.context();
+        scope.spawn(move |_| drop(sender.send(job(&context))));
         loop {
             match receiver.recv_timeout(WATCH_INTERVAL) {
                 Ok(result) => return result,
-                Err(RecvTimeoutError::Timeout) => context.consult(watcher),
+                Err(RecvTimeoutError::Timeout) => shared.consult(watcher),
                 // The job panicked, and the scope is about to resume that panic.
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted),
             }

@@ -1,14 +1,15 @@
 //! Kept columns of the kernel matrix, for data whose entries cost more to compute than to read.
 //!
 //! The rows are cut into bands, and each band holds its part of every column, so that threads
-//! own disjoint memory. A full cache gives up only columns that are not expected to change
-//! again. It does not rotate the others: against a scan longer than itself, that would miss always.
+//! write disjoint memory. A full cache evicts only columns that are not expected to be needed
+//! again. Evicting the least recently used would miss every time on a cycle longer than the cache.
 
-use super::symmetry::by_halves;
-use super::{Columns, Estimate, Gram, Kernel, Precision, Weights};
+use super::{entries_in, product};
 use crate::Result;
-use crate::data::{Size, gather, indices};
+use crate::data::{Nonzeros, Size, gather, indices};
+use crate::kernel::{Columns, Estimate, Evaluator, Gram, Precision, Strided, Weights, by_halves};
 use crate::memory::Buffer;
+use crate::plan::Work;
 use crate::runtime::Context;
 use crate::simd::{Real, vectorized};
 
@@ -16,145 +17,216 @@ use crate::simd::{Real, vectorized};
 const BAND: usize = 128;
 /// Columns summed in the cache's own precision before the sum moves to float64.
 const RUN: usize = 16;
+/// Columns computed at a time at most, which bounds each task's buffer.
+const ADMITTED_COLUMNS: usize = 1024;
 const ABSENT: u32 = u32::MAX;
 
-/// Columns over a fixed list of rows. Rows and columns are *members*: places in a list of the
-/// Gram matrix's indices.
+/// Columns over a list of rows. Both are places in `members`.
 pub struct ColumnCache<'a> {
     gram: &'a Gram<'a>,
     members: &'a [u32],
-    /// The members that form the rows, ascending.
+    /// Whether the whole matrix is computed at once, if it fits.
+    fills_at_once: bool,
+    /// The rows that each column covers, ascending.
     rows: Vec<u32>,
     precision: Precision,
     /// As reals of that precision: `values[band * band_stride + slot * slot_stride + row]`
     values: &'a mut [u64],
     band_stride: usize,
     slot_stride: usize,
+    /// The number of slots, each of which holds one column.
     capacity: usize,
     slot_of: Vec<u32>,
-    owners: Vec<u32>,
+    column_in: Vec<u32>,
     /// Columns computed but not kept, since the rows were last set.
     spilled: usize,
 }
 
 impl<'a> ColumnCache<'a> {
-    /// The bytes that a cache over so many members can put to use; zero if it would not pay.
-    pub fn useful_bytes(gram: &Gram, members: usize) -> usize {
-        let pays = gram.is_costly() && gram.features().is_none();
-        let complete = gram.suits_one_block(members) && gram.kernel() != Kernel::Precomputed;
-        if pays || complete {
-            members.next_multiple_of(BAND).saturating_mul(members * size_of::<f64>())
-        } else {
-            0
-        }
-    }
-
-    pub fn new(gram: &'a Gram<'a>, members: &'a [u32], values: &'a mut [u64]) -> Self {
-        let slot_of = vec![ABSENT; if values.is_empty() { 0 } else { members.len() }];
-        let (rows, owners, precision) = (Vec::new(), Vec::new(), gram.fastest());
+    pub fn new(
+        gram: &'a Gram,
+        members: &'a [u32],
+        values: &'a mut [u64],
+        fills_at_once: bool,
+    ) -> Self {
         Self {
             gram,
             members,
-            rows,
-            precision,
+            fills_at_once,
+            rows: Vec::new(),
+            precision: Precision::Single,
+            slot_of: vec![ABSENT; if values.is_empty() { 0 } else { members.len() }],
             values,
             band_stride: 0,
             slot_stride: 0,
             capacity: 0,
-            slot_of,
-            owners,
+            column_in: Vec::new(),
             spilled: 0,
         }
     }
 
+    pub fn holds_most(&self) -> bool {
+        !self.values.is_empty() && 2 * self.spilled <= self.column_in.len()
+    }
+
     /// Sets the rows and the precision, whose type is `T`. A change forgets all columns.
-    pub fn cover<T: Real>(&mut self, rows: &[u32], precision: Precision) {
+    pub fn cover<T: Real>(
+        &mut self,
+        context: &Context,
+        rows: &[u32],
+        precision: Precision,
+    ) -> Result<()> {
         let changed = std::mem::replace(&mut self.precision, precision) != precision;
-        if !self.values.is_empty() && (changed || self.rows != rows) {
-            self.owners.drain(..).for_each(|owner| self.slot_of[owner as usize] = ABSENT);
-            self.rows = rows.to_vec();
-            let height = rows.len().next_multiple_of(BAND).max(1);
-            self.capacity =
-                (size_of_val(self.values) / size_of::<T>() / height).min(self.members.len());
-            (self.band_stride, self.slot_stride, self.spilled) = (self.capacity * BAND, BAND, 0);
+        if self.values.is_empty() {
+            return Ok(());
         }
-    }
-
-    pub fn gram(&self) -> &Gram<'a> {
-        self.gram
-    }
-
-    pub fn members(&self) -> &'a [u32] {
-        self.members
-    }
-
-    /// Whether the misses so far have cost less than a fresh start on fewer rows would.
-    pub fn is_paying(&self) -> bool {
-        self.capacity > 0 && 2 * self.spilled <= self.owners.len()
-    }
-
-    fn slot(&self, member: u32) -> Option<usize> {
-        self.slot_of.get(member as usize).filter(|&&slot| slot != ABSENT).map(|&slot| slot as usize)
-    }
-
-    /// Computes the whole matrix at once, if it fits and all members are rows.
-    pub fn complete<T: Real>(&mut self, context: &Context) -> Result<()> {
-        let count = self.members.len();
-        if self.capacity == count && self.rows.len() == count && self.owners.len() < count {
-            (self.band_stride, self.slot_stride) = (BAND, count.next_multiple_of(BAND));
-            let values: &mut [T] = bytemuck::cast_slice_mut(self.values);
-            self.gram.square(context, self.precision, self.members, (values, self.slot_stride))?;
-            (self.owners, self.slot_of) = (indices(count), indices(count));
+        let (count, height) = (self.members.len(), rows.len().next_multiple_of(BAND).max(1));
+        if changed || self.rows != rows {
+            self.forget();
+            self.rows = rows.to_vec();
+            self.capacity = (size_of_val(self.values) / size_of::<T>() / height).min(count);
+        }
+        let fits = self.capacity == count && rows.len() == count;
+        if self.fills_at_once && fits && self.column_in.is_empty() {
+            let out = Strided::<T>::new(bytemuck::cast_slice_mut(self.values), height);
+            self.gram.square(context, precision, self.members, out)?;
+            (self.band_stride, self.slot_stride) = (BAND, height);
+            (self.column_in, self.slot_of) = (indices(count), indices(count));
+        } else if self.column_in.is_empty() {
+            (self.band_stride, self.slot_stride) = (self.capacity * BAND, BAND);
         }
         Ok(())
     }
 
-    /// Computes and keeps as many of `columns`, which ascend, as fit. Members that are not
-    /// `lively` give up their room.
-    pub fn admit<T: Real>(
+    fn forget(&mut self) {
+        self.column_in.drain(..).for_each(|column| self.slot_of[column as usize] = ABSENT);
+        self.spilled = 0;
+    }
+
+    fn slot(&self, column: u32) -> Option<usize> {
+        self.slot_of.get(column as usize).filter(|&&slot| slot != ABSENT).map(|&slot| slot as usize)
+    }
+
+    /// K over the rows `block`, which the cache must cover.
+    pub fn square<T: Real>(&self, context: &Context, block: &[u32], out: Strided<T>) -> Result<()> {
+        let columns = gather(self.members, block);
+        let missing: Vec<usize> =
+            (0..block.len()).filter(|&i| self.slot(block[i]).is_none()).collect();
+        if missing.len() == block.len() {
+            return self.gram.square(context, self.precision, &columns, out);
+        }
+        // The missing lines are computed at the top of `out`, and then moved to their places.
+        let Strided { values: out, stride } = out;
+        let rows: Vec<u32> = missing.iter().map(|&i| columns[i]).collect();
+        self.gram.block(context, self.precision, &rows, &columns, Strided::new(out, stride))?;
+        for (computed, &row) in missing.iter().enumerate().rev() {
+            out.copy_within(computed * stride..(computed + 1) * stride, row * stride);
+        }
+        let place = |row: &u32| self.rows.binary_search(row).expect("a block's rows are active");
+        let offset = |place: usize| place / BAND * self.band_stride + place % BAND;
+        let offsets: Vec<usize> = block.iter().map(place).map(offset).collect();
+        let values: &[T] = bytemuck::cast_slice(self.values);
+        let kept = |column: u32| Some(&values[self.slot(column)? * self.slot_stride..]);
+        if offsets.iter().copied().eq(0..block.len()) {
+            for (&column, out) in block.iter().zip(out.chunks_mut(stride)) {
+                if let Some(kept) = kept(column) {
+                    out[..block.len()].copy_from_slice(&kept[..block.len()]);
+                }
+            }
+            return Ok(());
+        }
+        by_halves(context, Strided::new(out, stride), block.len(), 16, |band, out| {
+            for (&column, out) in block[band.clone()].iter().zip(out.values.chunks_mut(stride)) {
+                if let Some(kept) = kept(column) {
+                    out.iter_mut().zip(&offsets[..band.end]).for_each(|(out, &at)| *out = kept[at]);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Σⱼ weightsⱼ K(row, j) for each of `rows`. It keeps as many of the columns as it can.
+    pub fn product<T: Real>(
         &mut self,
         context: &Context,
-        columns: &[u32],
-        lively: impl Fn(u32) -> bool,
-    ) -> Result<()> {
-        let Some((layout, store)) = self
-            .gram
-            .tiled(self.precision)
-            .filter(|_| self.capacity > 0 && self.gram.features().is_none())
-        else {
-            return Ok(());
+        precision: Precision,
+        rows: &[u32],
+        weights: &Nonzeros,
+        likely_to_move: &dyn Fn(u32) -> bool,
+        work: &mut Work,
+    ) -> Result<Vec<Estimate>> {
+        let Self { gram, members, .. } = *self;
+        // The error bounds of kept values are those of the tile.
+        let usable = !self.values.is_empty() && precision < Precision::Exact;
+        let Some(evaluator) = gram.evaluator().filter(|_| usable) else {
+            return product(context, gram, members, precision, rows, weights, work);
         };
-        let mut missing: Vec<u32> =
-            columns.iter().copied().filter(|&j| self.slot(j).is_none()).collect();
-        missing.sort_by_key(|&member| !lively(member));
-        let idle = |&slot: &usize| {
-            !lively(self.owners[slot]) && columns.binary_search(&self.owners[slot]).is_err()
+        let is_tiled = |column: u32| evaluator.is_tiled(members[column as usize], precision);
+        self.cover::<T>(context, rows, precision)?;
+        let mut missing = weights.indices.clone();
+        missing.retain(|&column| self.slot(column).is_none() && is_tiled(column));
+        let admitted = self.make_room(missing, &weights.indices, likely_to_move);
+        *entries_in(precision, work) += (rows.len() * admitted.len()) as u64;
+        self.compute::<T>(context, evaluator, &admitted).inspect_err(|_| self.forget())?;
+
+        let is_kept = |term: &(u32, f64)| self.slot(term.0).is_some() && is_tiled(term.0);
+        let others = weights.iter().filter(|term| !is_kept(term)).collect();
+        let mut sums = product(context, gram, members, precision, rows, &others, work)?;
+        let kept: Nonzeros = weights.iter().filter(is_kept).collect();
+        work.cached_entries += (rows.len() * kept.len()) as u64;
+        self.add_kept::<T>(context, evaluator, &kept, &mut sums)?;
+        Ok(sums)
+    }
+
+    /// Gives slots to as many of the `missing` columns as fit, and returns those. No column that
+    /// is `needed` now, or is likely to be, loses its slot.
+    fn make_room(
+        &mut self,
+        mut missing: Vec<u32>,
+        needed: &[u32],
+        likely_to_move: &dyn Fn(u32) -> bool,
+    ) -> Vec<u32> {
+        missing.sort_by_key(|&column| !likely_to_move(column));
+        let is_idle = |&slot: &usize| {
+            let column = self.column_in[slot];
+            !likely_to_move(column) && needed.binary_search(&column).is_err()
         };
-        let vacant = (self.owners.len()..self.capacity).chain((0..self.owners.len()).filter(idle));
+        let used = self.column_in.len();
+        let vacant = (used..self.capacity).chain((0..used).filter(is_idle));
         let slots: Vec<usize> = vacant.take(missing.len()).collect();
         self.spilled += missing.len() - slots.len();
         missing.truncate(slots.len());
-        for (&slot, &member) in slots.iter().zip(&missing) {
-            match self.owners.get_mut(slot) {
-                Some(owner) => self.slot_of[std::mem::replace(owner, member) as usize] = ABSENT,
-                None => self.owners.push(member),
+        for (&slot, &column) in slots.iter().zip(&missing) {
+            match self.column_in.get_mut(slot) {
+                Some(old) => self.slot_of[std::mem::replace(old, column) as usize] = ABSENT,
+                None => self.column_in.push(column),
             }
-            self.slot_of[member as usize] = slot as u32;
+            self.slot_of[column as usize] = slot as u32;
         }
-        let batch = Columns::<T>::batch(layout).min(1024);
-        for (columns, slots) in missing.chunks(batch).zip(slots.chunks(batch)) {
-            let columns = store.select(&gather(self.members, columns));
-            let packed = Columns::<T>::pack(context, self.gram.kernel(), layout, &columns)?;
+        missing
+    }
+
+    /// Fills the slots of these columns.
+    fn compute<T: Real>(
+        &mut self,
+        context: &Context,
+        evaluator: &Evaluator,
+        columns: &[u32],
+    ) -> Result<()> {
+        let batch = Columns::<T>::batch(&evaluator.prepared.layout).min(ADMITTED_COLUMNS);
+        for columns in columns.chunks(batch) {
+            let (slots, indices) = (gather(&self.slot_of, columns), gather(self.members, columns));
+            let packed = evaluator.pack::<T>(context, &indices)?;
             let values: &mut [T] = bytemuck::cast_slice_mut(self.values);
-            let bands = self.rows.chunks(BAND).zip(values.chunks_mut(self.capacity * BAND));
-            context.for_each(bands, packed.work(self.rows.len()), |(rows, band)| {
+            let bands = self.rows.chunks(BAND).zip(values.chunks_mut(self.band_stride));
+            context.for_each(bands, packed.columns.work(self.rows.len()), |(rows, band)| {
                 // An odd number of cache lines to a row keeps a column's values in distinct sets.
                 let stride = slots.len().next_multiple_of(32) + 16;
                 let mut entries = Buffer::zeroed(rows.len() * stride)?;
-                let rows = gather(self.members, rows);
-                packed.entries(&store.select(&rows), &mut entries, stride)?;
-                for (index, slot) in slots.iter().enumerate() {
-                    let column = band[slot * BAND..][..BAND].iter_mut();
+                let out = Strided::new(&mut entries, stride);
+                evaluator.entries(context, &gather(self.members, rows), &packed, out)?;
+                for (index, &slot) in slots.iter().enumerate() {
+                    let column = band[slot as usize * BAND..][..BAND].iter_mut();
                     column
                         .zip(entries.chunks_exact(stride))
                         .for_each(|(out, row)| *out = row[index]);
@@ -165,104 +237,34 @@ impl<'a> ColumnCache<'a> {
         Ok(())
     }
 
-    /// The square block over `block`, whose members are among the rows.
-    pub fn block<T: Real>(
+    /// Adds the weighted sum of kept columns to `sums`.
+    fn add_kept<T: Real>(
         &self,
         context: &Context,
-        block: &[u32],
-        (out, stride): (&mut [T], usize),
+        evaluator: &Evaluator,
+        kept: &Nonzeros,
+        sums: &mut [Estimate],
     ) -> Result<()> {
-        let columns = gather(self.members, block);
-        let missing: Vec<usize> =
-            (0..block.len()).filter(|&i| self.slot(block[i]).is_none()).collect();
-        let rows: Vec<u32> = missing.iter().map(|&i| columns[i]).collect();
-        if missing.len() == block.len() {
-            return self.gram.square(context, self.precision, &columns, (out, stride));
-        }
-        self.gram.block(context, self.precision, (&rows, &columns), out, stride)?;
-        for (computed, &row) in missing.iter().enumerate().rev() {
-            out.copy_within(computed * stride..(computed + 1) * stride, row * stride);
-        }
-        let place = |member: &u32| self.rows.partition_point(|row| row < member);
-        let offset = |place: usize| place / BAND * self.band_stride + place % BAND;
-        let offsets: Vec<usize> = block.iter().map(place).map(offset).collect();
-        let column = |member: u32| {
-            Some(
-                &bytemuck::cast_slice::<_, T>(self.values)[self.slot(member)? * self.slot_stride..],
-            )
-        };
-        if offsets.iter().copied().eq(0..block.len()) {
-            for (&member, out) in block.iter().zip(out.chunks_mut(stride)) {
-                if let Some(kept) = column(member) {
-                    out[..block.len()].copy_from_slice(&kept[..block.len()]);
-                }
-            }
+        if kept.is_empty() {
             return Ok(());
         }
-        by_halves(context, out, (block.len(), stride, 16), |band, out| {
-            for (&member, out) in block[band.clone()].iter().zip(out.chunks_mut(stride)) {
-                if let Some(kept) = column(member) {
-                    out.iter_mut().zip(&offsets[..band.end]).for_each(|(out, &at)| *out = kept[at]);
-                }
+        let size = |&row: &u32| evaluator.prepared.size(self.members[row as usize]);
+        let sizes: Vec<Size> = kept.indices.iter().map(size).collect();
+        let weights = Weights::<T>::new(evaluator.kernel(), &sizes, &kept.values, RUN)?;
+        let start = |&column: &u32| self.slot_of[column as usize] as usize * self.slot_stride;
+        let starts: Vec<usize> = kept.indices.iter().map(start).collect();
+        let relative_mass = evaluator.kernel().is_rbf();
+        let values: &[T] = bytemuck::cast_slice(self.values);
+        let tasks = self.rows.chunks(BAND).zip(sums.chunks_mut(BAND)).enumerate();
+        context.for_each(tasks, 16 * self.rows.len() * starts.len(), |(band, (rows, out))| {
+            let band = &values[band * self.band_stride..];
+            let [sums, masses] =
+                vectorized!(_ => band_sums(band, &starts, &weights, relative_mass));
+            for (index, (row, out)) in rows.iter().zip(out).enumerate() {
+                *out += weights.estimate(size(row), sums[index], masses[index]);
             }
             Ok(())
         })
-    }
-
-    /// [`Self::product`] after covering `rows` and admitting `columns`.
-    pub fn kept_product<T: Real>(
-        &mut self,
-        context: &Context,
-        precision: Precision,
-        (rows, columns): (&[u32], &[u32]),
-        weights: &[f64],
-    ) -> Result<Vec<Estimate>> {
-        self.cover::<T>(rows, precision);
-        if self.gram.suits_whole_matrix(rows.len()) && !columns.is_empty() {
-            self.complete::<T>(context)?;
-        }
-        self.admit::<T>(context, columns, |_| false)?;
-        self.product::<T>(context, (rows, columns), weights)
-    }
-
-    /// [`Gram::product`] over members. `rows` must be what the cache last covered.
-    pub fn product<T: Real>(
-        &self,
-        context: &Context,
-        (rows, columns): (&[u32], &[u32]),
-        weights: &[f64],
-    ) -> Result<Vec<Estimate>> {
-        let terms = columns.iter().copied().zip(weights.iter().copied());
-        // Exact and linear products have tighter bounds than kept values could give.
-        let tiled = self.gram.tiled(self.precision).filter(|_| self.gram.features().is_none());
-        let (kept, missing): (Vec<_>, Vec<_>) =
-            terms.partition(|term| tiled.is_some() && self.slot(term.0).is_some());
-        let (columns, weights): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
-        let (rows, columns) = (gather(self.members, rows), gather(self.members, &columns));
-        let mut out = self.gram.product(context, self.precision, (&rows, &columns), &weights)?;
-        let Some((_, store)) = tiled.filter(|_| !kept.is_empty()) else {
-            return Ok(out);
-        };
-        let (columns, weights): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
-        let size = |index: u32| store.row::<T>(index).size;
-        let sizes: Vec<Size> = gather(self.members, &columns).into_iter().map(size).collect();
-        let weights = Weights::<T>::new(self.gram.kernel(), &sizes, &weights, RUN)?;
-        let slots: Vec<usize> = columns
-            .iter()
-            .filter_map(|&column| Some(self.slot(column)? * self.slot_stride))
-            .collect();
-        let relative_mass = self.gram.kernel().is_rbf();
-        let bands =
-            (0..).map(|band| &bytemuck::cast_slice::<_, T>(self.values)[band * self.band_stride..]);
-        let tasks = rows.chunks(BAND).zip(out.chunks_mut(BAND)).zip(bands);
-        context.for_each(tasks, 16 * rows.len() * slots.len(), |((rows, out), band)| {
-            let sums = vectorized!(_ => band_sums(band, &slots, &weights, relative_mass));
-            for (index, (&row, out)) in rows.iter().zip(out).enumerate() {
-                *out += weights.estimate(size(row), sums[0][index], sums[1][index]);
-            }
-            Ok(())
-        })?;
-        Ok(out)
     }
 }
 
@@ -270,16 +272,16 @@ impl<'a> ColumnCache<'a> {
 #[inline(always)]
 fn band_sums<T: Real>(
     band: &[T],
-    slots: &[usize],
+    starts: &[usize],
     weights: &Weights<T>,
     relative_mass: bool,
 ) -> [[f64; BAND]; 2] {
     let mut totals = [[0.0; BAND]; 2];
     let factors = weights.values.chunks(RUN).zip(weights.masses.chunks(RUN));
-    for (slots, (values, masses)) in slots.chunks(RUN).zip(factors) {
+    for (starts, (values, masses)) in starts.chunks(RUN).zip(factors) {
         let [mut sum, mut mass] = [[T::default(); BAND]; 2];
-        for (slot, (&weight, &part)) in slots.iter().zip(values.iter().zip(masses)) {
-            let column = &band[*slot..][..BAND];
+        for (start, (&weight, &part)) in starts.iter().zip(values.iter().zip(masses)) {
+            let column = &band[*start..][..BAND];
             for row in 0..BAND {
                 sum[row] += weight * column[row];
                 mass[row] += if relative_mass { part * column[row] } else { part };

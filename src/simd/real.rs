@@ -5,6 +5,8 @@ use fearless_simd::SimdFloatElement;
 
 /// `f32` or `f64`.
 pub trait Real: SimdFloatElement + Pod + Send + Sync {
+    /// Whether this is `f32`.
+    const IS_SINGLE: bool = size_of::<Self>() == 4;
     /// The relative error of one rounding.
     const ROUNDOFF: f64;
     /// The stored bits of the significand.

@@ -2,23 +2,25 @@
 //!
 //! Call these inside a `vectorized!` block.
 
+use super::Real;
+
 /// Partial sums kept side by side: enough to hide the latency of an addition.
 pub const STRANDS: usize = 16;
 
 /// Σ term(aᵢ, bᵢ), where index i adds to strand i mod [`STRANDS`].
 #[inline(always)]
-pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+pub fn sum_pairs<T: Real>(a: &[T], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let mut strands = [0.0; STRANDS];
     let (a_chunks, a_rest) = a.as_chunks::<STRANDS>();
     let (b_chunks, b_rest) = b[..a.len()].as_chunks::<STRANDS>();
     for (a, b) in a_chunks.iter().zip(b_chunks) {
         for lane in 0..STRANDS {
-            strands[lane] += term(a[lane], b[lane]);
+            strands[lane] += term(a[lane].to_f64(), b[lane]);
         }
     }
     let mut sum = fold(strands);
     for (&a, &b) in a_rest.iter().zip(b_rest) {
-        sum += term(a, b);
+        sum += term(a.to_f64(), b);
     }
     sum
 }
@@ -35,8 +37,28 @@ pub fn fold(mut strands: [f64; STRANDS]) -> f64 {
 }
 
 #[inline(always)]
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub fn dot<T: Real>(a: &[T], b: &[f64]) -> f64 {
     sum_pairs(a, b, |a, b| a * b)
+}
+
+/// A dot product in float32. Its longest chain has len/[`STRANDS`] + 8·[`STRANDS`] roundings at most.
+#[inline(always)]
+pub fn dot_single(a: &[f32], b: &[f32]) -> f32 {
+    let mut strands = [[0.0; STRANDS]; 4];
+    let (a, b) = (a.as_chunks::<{ 4 * STRANDS }>(), b.as_chunks::<{ 4 * STRANDS }>());
+    for (a, b) in a.0.iter().zip(b.0) {
+        for (sum, (a, b)) in strands.as_flattened_mut().iter_mut().zip(a.iter().zip(b)) {
+            *sum += a * b;
+        }
+    }
+    strands
+        .as_flattened_mut()
+        .iter_mut()
+        .zip(a.1.iter().zip(b.1))
+        .for_each(|(sum, (a, b))| *sum += a * b);
+    let lanes = (0..STRANDS)
+        .map(|lane| (strands[0][lane] + strands[1][lane]) + (strands[2][lane] + strands[3][lane]));
+    lanes.sum()
 }
 
 /// The greatest of values that are not NaN.
@@ -60,6 +82,13 @@ pub fn add_scaled(sum: &mut [f64], factor: f64, values: &[f64]) {
     }
 }
 
+/// `f64::clamp` without its panic, which would keep a loop from vectorising.
+#[inline(always)]
+pub fn clip(value: f64, lower: f64, upper: f64) -> f64 {
+    let raised = if value > lower { value } else { lower };
+    if raised < upper { raised } else { upper }
+}
+
 /// A sum that carries its own rounding errors along (Knuth's two-sum).
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ExactSum {
@@ -74,6 +103,11 @@ impl ExactSum {
         let taken = sum - self.sum;
         self.lost += (self.sum - (sum - taken)) + (term - taken);
         self.sum = sum;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.add(other.sum);
+        self.lost += other.lost;
     }
 
     #[inline(always)]

@@ -1,49 +1,54 @@
-//! The rows worth keeping in play at first, given a decision function that is nearly right.
+//! The band of rows around a guessed margin. Given a decision function that is nearly right, only
+//! these are likely to move, and the others can be shrunk before the first round.
 
-use super::Problem;
 use crate::kernel::Estimate;
+use crate::plan::Plan;
+use crate::qp::{Problem, Variable};
+use crate::scores::Scores;
 
-/// The band's size, in units of √(free × support vectors), as a sampling error scales.
-const BAND_WIDTH: f64 = 3.0;
-const FEWEST_FREE: usize = 16;
-
-/// By how much each variable's score leads its group's level, under a guess of Kβ.
-pub struct Leads<'a> {
+/// By how much each variable's score exceeds its group's level, under a guess of Kβ.
+pub struct Band<'a> {
     problem: &'a Problem,
-    pub values: Vec<f64>,
-    /// The rows within this of the level form the band.
-    pub reach: f64,
+    pub excess: Vec<f64>,
+    /// The rows with a variable within this of the level form the band.
+    pub half_width: f64,
 }
 
-impl<'a> Leads<'a> {
-    /// `free` and `support` are the expected numbers of such vectors.
-    pub fn new(
-        problem: &'a Problem,
-        fitted: &[Estimate],
-        levels: &[f64],
-        (free, support): (usize, usize),
-    ) -> Self {
-        let lead = |(v, variable): (usize, &super::Variable)| {
+impl<'a> Band<'a> {
+    /// The band of about so many rows.
+    pub fn new(problem: &'a Problem, fitted: &[Estimate], levels: &[f64], rows: usize) -> Self {
+        let excess = |(v, variable): (usize, &Variable)| {
             variable.linear - fitted[problem.row(v)].value - levels[usize::from(variable.group)]
         };
-        let values: Vec<f64> = problem.variables.iter().enumerate().map(lead).collect();
-        let nearest =
-            |leads: &[f64]| leads.iter().fold(f64::INFINITY, |least, lead| least.min(lead.abs()));
-        let mut distances: Vec<f64> = values.chunks(problem.per_row()).map(nearest).collect();
-        let size = (BAND_WIDTH * ((free.max(FEWEST_FREE) * support) as f64).sqrt()) as usize;
-        let reach = *distances.select_nth_unstable_by(size.min(fitted.len() - 1), f64::total_cmp).1;
-        Self { problem, values, reach }
+        let excess: Vec<f64> = problem.variables.iter().enumerate().map(excess).collect();
+        let nearest = |row: &[f64]| row.iter().fold(f64::INFINITY, |least, x| least.min(x.abs()));
+        let mut distances: Vec<f64> = excess.chunks(problem.per_row()).map(nearest).collect();
+        let half_width =
+            *distances.select_nth_unstable_by(rows.min(fitted.len() - 1), f64::total_cmp).1;
+        Self { problem, excess, half_width }
     }
 
-    /// Whether each row has a variable that is near the level, or not where its lead points.
-    pub fn band(&self, beta: &[f64]) -> Vec<bool> {
-        let unsettled = |v: usize| {
-            let (lead, variable) = (self.values[v], &self.problem.variables[v]);
-            (lead >= -self.reach && beta[v] < variable.upper)
-                || (lead <= self.reach && beta[v] > variable.lower)
+    /// The rows outside the band whose variables all lie on the bound that their scores point to.
+    pub fn outside(&self, beta: &[f64]) -> Vec<u32> {
+        let may_move = |v: usize| {
+            let (excess, variable) = (self.excess[v], &self.problem.variables[v]);
+            (excess >= -self.half_width && beta[v] < variable.upper)
+                || (excess <= self.half_width && beta[v] > variable.lower)
         };
-        (0..(beta.len() / self.problem.per_row()) as u32)
-            .map(|row| self.problem.of_row(row).any(unsettled))
+        (0..self.problem.rows() as u32)
+            .filter(|&row| !self.problem.of_row(row).any(may_move))
             .collect()
     }
+}
+
+/// The rows to shrink for a start at `beta`, judged by the last solution's scores and levels.
+pub fn around_last_solution(
+    problem: &Problem,
+    beta: &[f64],
+    scores: &Scores,
+    levels: &[f64],
+) -> Vec<u32> {
+    let support = beta.iter().filter(|&&beta| beta != 0.0).count();
+    let rows = Plan::band_rows(problem.count_free(beta), support);
+    Band::new(problem, scores.values(), levels, rows).outside(beta)
 }

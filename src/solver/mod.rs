@@ -1,57 +1,358 @@
-//! One quadratic program, one outer loop, and interchangeable solvers for its blocks.
+//! A whole solve of one program: prepare the kernel, find a start, and run the outer loop.
 //!
-//! Nothing here knows of labels, losses, storage or Python. [`Problem`] states the program.
+//! A [`Solver`] keeps its scores and cached columns from one problem to the next, so a search's
+//! candidates and a calibration's folds are further problems on the same rows. A held-out row is
+//! one whose box has width zero.
 
-#[path = "../qp/block/active_set.rs"]
-mod active_set;
 mod band;
-#[path = "../qp/block/mod.rs"]
-mod block;
-#[path = "../qp/certificate.rs"]
-mod certificate;
-#[path = "../qp/block/cholesky.rs"]
-mod cholesky;
-#[path = "subsample.rs"]
-mod coarse_start;
-#[path = "../qp/block/conjugate_gradient.rs"]
-mod conjugate_gradient;
-#[path = "../qp/convergence.rs"]
-mod convergence;
-#[path = "../linear/coordinate_descent.rs"]
-mod coordinate_descent;
-#[path = "../qp/rounds.rs"]
-mod descent;
-mod driver;
-#[path = "../qp/iterate.rs"]
-mod iterate;
-#[path = "../qp/meter.rs"]
-mod meter;
-#[path = "../qp/neighbourhood.rs"]
-mod neighbourhood;
-#[path = "../plan/pace.rs"]
-mod pace;
-#[path = "../linear/newton.rs"]
-mod primal_newton;
-#[path = "../qp/problem.rs"]
-mod problem;
-#[path = "../qp/block/projected_gradient.rs"]
-mod projected_gradient;
-#[path = "../qp/projection.rs"]
-pub mod projection;
-#[path = "../qp/root.rs"]
-mod root;
-#[path = "../plan/settings.rs"]
-mod settings;
-#[path = "../scores/shrinking.rs"]
-mod shrinking;
-#[path = "../qp/block/smo.rs"]
-mod smo;
-#[path = "../qp/working_set.rs"]
-mod working_set;
+mod setup;
+mod subsample;
 
-pub use certificate::Level;
-pub use driver::{Solution, Solver, Workspace};
-pub use meter::Record;
-pub use primal_newton::Hyperplane;
-pub use problem::{Problem, Variable};
-pub use settings::{Method, Settings, Status};
+pub use setup::{Classes, Setup};
+pub use subsample::Approximation;
+
+use crate::data::indices;
+use crate::error::require;
+use crate::kernel::Precision;
+use crate::linear::{self, Program};
+use crate::memory::{self, Buffer};
+use crate::plan::tuning::WARM_TOLS;
+use crate::plan::{self, Goal, Status};
+use crate::qp::{self, Certificate, Iterate, MOST_GROUPS, Problem, Record, Rounds};
+use crate::runtime::{Context, in_time};
+use crate::scores::Scores;
+use crate::{Error, Result};
+
+/// Under this many rows, a solve's memory is not worth checking for.
+const FEW_ROWS: usize = 200;
+/// The memory that a solve takes for each row, beside the workspace, and for packed columns.
+const ROW_BYTES: usize = 256;
+const SCRATCH_BYTES: usize = 12 << 20;
+/// The accuracy, relative to the scores, of a primal solution that stands in for a stalled dual.
+const STAND_IN_TOL: f64 = 1e-8;
+
+/// Where a solve begins.
+#[derive(Default)]
+pub struct Start {
+    /// The variables, which need not be feasible. By default they are zero.
+    pub beta: Option<Vec<f64>>,
+    /// Where the linear methods stopped, if a limit stopped them.
+    pub linear: Option<linear::State>,
+}
+
+/// A feasible point, and how good it is.
+pub struct Solution {
+    pub beta: Vec<f64>,
+    /// It says nothing if the deadline stopped the solve. See [`Solver::measure`].
+    pub certificate: Certificate,
+    pub status: Status,
+    pub steps: u64,
+    /// The course of the solve, if the settings ask for it.
+    pub history: Vec<Record>,
+    /// For a linear kernel whose dual was not certified: the weights and then the levels that the
+    /// linear methods found. Unlike Xᵀβ, they do not cancel.
+    pub primal: Option<Vec<f64>>,
+    /// See [`Start::linear`].
+    pub linear: Option<linear::State>,
+    /// The solution of the largest subsample that was solved on the way.
+    pub subsample: Option<Approximation>,
+}
+
+/// Large buffers that successive solvers can share.
+#[derive(Default)]
+pub struct Workspace {
+    cache: Buffer<u64>,
+    matrix: Buffer<u64>,
+}
+
+/// Solves a series of problems over the same rows.
+pub struct Solver<'a> {
+    pub setup: &'a Setup<'a>,
+    pub scores: Scores<'a>,
+    matrix: &'a mut Buffer<u64>,
+    /// The levels of the last solution.
+    levels: Vec<f64>,
+    /// Where the linear methods ended on the last problem.
+    linear: Option<linear::State>,
+}
+
+impl<'a> Solver<'a> {
+    /// A solver whose rows are the given `members` of the Gram matrix.
+    pub fn new(setup: &'a Setup, members: &'a [u32], workspace: &'a mut Workspace) -> Result<Self> {
+        if members.len() > FEW_ROWS {
+            memory::ensure(SCRATCH_BYTES + ROW_BYTES * members.len())?;
+        }
+        let wanted = setup.plan.cache_bytes(members.len()) / size_of::<u64>();
+        workspace.cache.grow_toward(wanted);
+        let granted = wanted.min(workspace.cache.len());
+        let scores =
+            Scores::new(&setup.gram, members, &setup.plan, &mut workspace.cache[..granted]);
+        Ok(Self { setup, scores, matrix: &mut workspace.matrix, levels: Vec::new(), linear: None })
+    }
+
+    /// Solves `problem` until the goal is met, or the context's deadline.
+    pub fn solve(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        start: Start,
+        goal: Goal,
+    ) -> Result<Solution> {
+        assert_eq!(problem.rows(), self.scores.members().len());
+        assert!(problem.totals.len() <= MOST_GROUPS);
+        require!(goal.tol > 0.0, "tol must be positive; got {}", goal.tol);
+        let mut solution = Solution::at(problem, start.beta);
+        solution.linear = start.linear;
+        self.scores.work.solves += 1;
+        let finished = self.start(context, problem, &mut solution, goal).and_then(|outside_band| {
+            self.finish(context, problem, &mut solution, &outside_band, goal)
+        });
+        if in_time(finished)?.is_none() {
+            solution.status = Status::OutOfTime;
+            problem.make_feasible(&mut solution.beta);
+        }
+        if solution.status == Status::Stalled {
+            solution.primal = self.primal_stand_in(context, problem)?.or(solution.primal);
+        } else if solution.status == Status::Converged {
+            solution.primal = None;
+        }
+        Ok(solution)
+    }
+
+    /// Certifies a solution that the deadline stopped, unless this context's deadline comes first.
+    pub fn measure(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        beta: &[f64],
+        tol: f64,
+    ) -> Result<Option<Certificate>> {
+        let precision = self.precision(problem);
+        in_time(self.scores.jump(context, precision, &problem.coefficients(beta)).and_then(|()| {
+            let iterate = &mut Iterate::new(problem, beta.to_vec(), &mut self.scores);
+            qp::measure(context, iterate, precision, tol)
+        }))
+    }
+
+    fn precision(&self, problem: &Problem) -> Precision {
+        self.setup.plan.precision(problem.variables.len()).max(self.setup.gram.least_precision())
+    }
+
+    /// Improves the solution's first β as the plan says. Returns the rows to shrink at once.
+    fn start(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        solution: &mut Solution,
+        goal: Goal,
+    ) -> Result<Vec<u32>> {
+        let warm = problem.coefficients(&solution.beta).iter().any(|&c| c != 0.0);
+        match self.setup.plan.start(problem.rows(), warm, problem.is_bounded()) {
+            plan::Start::Subsample => {
+                return subsample::start(context, self, problem, solution, goal);
+            }
+            plan::Start::Band
+                if self.levels.len() == problem.groups() && self.scores.all_active() =>
+            {
+                problem.make_feasible(&mut solution.beta);
+                return Ok(band::around_last_solution(
+                    problem,
+                    &solution.beta,
+                    &self.scores,
+                    &self.levels,
+                ));
+            }
+            plan::Start::Linear => self.start_linear(context, problem, solution, warm, goal)?,
+            plan::Start::Band | plan::Start::Given => {}
+        }
+        Ok(Vec::new())
+    }
+
+    fn start_linear(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        solution: &mut Solution,
+        warm: bool,
+        goal: Goal,
+    ) -> Result<()> {
+        let Some(features) = self.setup.gram.features() else { return Ok(()) };
+        if warm && solution.linear.is_none() {
+            self.move_to(context, problem, &mut solution.beta)?;
+            self.scores.restore(context, Precision::Double)?;
+            let iterate = Iterate::new(problem, solution.beta.clone(), &mut self.scores);
+            if Certificate::read(&iterate)?.gap <= WARM_TOLS * goal.tol {
+                return Ok(());
+            }
+        }
+        let program = Program::separable(features, self.scores.members(), problem);
+        let mut state = solution.linear.take().unwrap_or_else(|| {
+            let beta = std::mem::take(&mut solution.beta);
+            match self.linear.take().filter(|last| last.point.len() == program.len()) {
+                Some(last) => last.with_beta(beta).carried_over_to(&program),
+                None => linear::State::new(beta).carried_over_to(&program),
+            }
+        });
+        // Making the sums exact, and Xᵀβ in place of w, both add a little to the gap.
+        let aim = Goal { tol: 0.9 * goal.tol, ..goal };
+        let outcome = linear::solve(
+            context,
+            &program,
+            &self.setup.plan,
+            &mut state,
+            aim,
+            &mut self.scores.work,
+        )?;
+        solution.steps += outcome.steps;
+        solution.beta.clone_from(&state.beta);
+        solution.primal =
+            Some(state.point.clone()).filter(|point| point.iter().all(|x| x.is_finite()));
+        *(if outcome.status.is_early() { &mut solution.linear } else { &mut self.linear }) =
+            Some(state);
+        if outcome.status == Status::OutOfTime { Err(Error::OutOfTime) } else { Ok(()) }
+    }
+
+    /// Makes `beta` feasible, and brings the scores there.
+    fn move_to(&mut self, context: &Context, problem: &Problem, beta: &mut [f64]) -> Result<()> {
+        problem.make_feasible(beta);
+        self.scores.jump(context, self.precision(problem), &problem.coefficients(beta))
+    }
+
+    /// Runs the outer loop from the solution's β, with some rows shrunk at first.
+    fn finish(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        solution: &mut Solution,
+        shrunk: &[u32],
+        goal: Goal,
+    ) -> Result<()> {
+        self.move_to(context, problem, &mut solution.beta)?;
+        let precision = self.precision(problem);
+        if self.setup.plan.is_one_block(problem.variables.len()) {
+            self.scores.restore(context, precision)?;
+        }
+        if !shrunk.is_empty() {
+            self.scores.shrink(shrunk);
+        }
+        let iterate = Iterate::new(problem, std::mem::take(&mut solution.beta), &mut self.scores);
+        let mut rounds = Rounds::new(iterate, &self.setup.plan, precision, self.matrix);
+        let ended = qp::converge(context, &mut rounds, goal.after(solution.steps));
+        if let Ok((certificate, _)) = &ended {
+            rounds.observe(certificate.objective.value, certificate.gap);
+        }
+        solution.steps += rounds.steps;
+        (solution.history, solution.beta) = (rounds.history, rounds.iterate.into_beta());
+        (solution.certificate, solution.status) = ended?;
+        self.levels = solution.certificate.level_values();
+        Ok(())
+    }
+
+    /// The solution of the primal, if the kernel is linear and that is affordable.
+    fn primal_stand_in(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+    ) -> Result<Option<Vec<f64>>> {
+        let Setup { gram, plan } = self.setup;
+        let Some(features) = gram.features() else { return Ok(None) };
+        let program = Program::separable(features, self.scores.members(), problem);
+        let scale = problem.variables.iter().fold(0.0f64, |most, v| most.max(v.linear.abs()));
+        if scale == 0.0 || !program.is_coercive() || program.len() > plan.largest_factor() {
+            return Ok(None);
+        }
+        let goal = Goal { tol: STAND_IN_TOL * scale, max_steps: u64::MAX, certify: true };
+        let mut state = linear::State::for_newton(&program);
+        let outcome =
+            linear::solve(context, &program, plan, &mut state, goal, &mut self.scores.work)?;
+        Ok(outcome.certificate.map(|_| state.point))
+    }
+}
+
+impl Setup<'_> {
+    /// Solves one problem over all the rows.
+    pub fn solve(&self, context: &Context, problem: &Problem, goal: Goal) -> Result<Solution> {
+        let (members, mut workspace) = (indices(problem.rows()), Workspace::default());
+        Solver::new(self, &members, &mut workspace)?.solve(context, problem, Start::default(), goal)
+    }
+}
+
+impl Solution {
+    /// A solve that has not begun.
+    fn at(problem: &Problem, beta: Option<Vec<f64>>) -> Self {
+        Self {
+            beta: beta.unwrap_or_else(|| vec![0.0; problem.variables.len()]),
+            certificate: Certificate::unknown(problem),
+            status: Status::OutOfTime,
+            steps: 0,
+            history: Vec::new(),
+            primal: None,
+            linear: None,
+            subsample: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Matrix;
+    use crate::kernel::Kernel;
+    use crate::plan::{Settings, Work};
+    use crate::qp::Variable;
+    use crate::testing::{by_definition, curved};
+
+    const ROWS: usize = 900;
+
+    /// Solves a classifier's program. Returns its gap by the definition, and the work.
+    fn solve(kernel: Kernel, totals: Vec<f64>, sabotage: Option<usize>) -> Result<(f64, Work)> {
+        let (context, settings, (values, signs)) =
+            (Context::default(), Settings::default(), curved(ROWS, 4));
+        let (x, members) = (Matrix::dense(&values, ROWS, 4)?, indices(ROWS));
+        let setup =
+            Setup::single(&context, kernel, &x, members.clone(), &settings, !totals.is_empty())?;
+        let variables = signs.iter().map(|&y| Variable::reaching(10.0 * y, y)).collect();
+        let (problem, mut workspace) =
+            (Problem { variables, paired: false, totals }, Workspace::default());
+        let mut solver = Solver::new(&setup, &members, &mut workspace)?;
+        solver.scores.sabotage = sabotage;
+        let solution = solver.solve(&context, &problem, Start::default(), settings.goal())?;
+        assert_eq!(solution.status, Status::Converged);
+
+        let mut extremes = qp::Extremes::initial(&problem);
+        for ((x, variable), &own) in values.chunks(4).zip(&problem.variables).zip(&solution.beta) {
+            let terms = values
+                .chunks(4)
+                .zip(&solution.beta)
+                .map(|(z, beta)| beta * by_definition(kernel, x, z));
+            let score = variable.linear - terms.sum::<f64>();
+            extremes.top =
+                if own < variable.upper { extremes.top.max(score) } else { extremes.top };
+            extremes.bottom =
+                if own > variable.lower { extremes.bottom.min(score) } else { extremes.bottom };
+        }
+        Ok((extremes.top - extremes.bottom, solver.scores.work))
+    }
+
+    #[test]
+    fn a_program_is_solved_with_an_equality_and_without() -> Result<()> {
+        for kernel in [Kernel::Rbf { gamma: 1.0 }, Kernel::Linear] {
+            for totals in [vec![0.0], vec![]] {
+                let (gap, work) = solve(kernel, totals, None)?;
+                assert!(gap <= 1e-3);
+                assert_eq!(work.failed_audits, 0);
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_dropped_update_fails_the_audit_and_the_solve_still_ends_right() -> Result<()> {
+        for updates_before in 0..6 {
+            let (gap, work) = solve(Kernel::Rbf { gamma: 1.0 }, vec![0.0], Some(updates_before))?;
+            assert!(gap <= 1e-3);
+            assert_eq!(work.failed_audits, 1);
+        }
+        Ok(())
+    }
+}

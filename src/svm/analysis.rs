@@ -4,9 +4,11 @@ use super::{Formulation, Loss};
 use crate::Result;
 use crate::data::{Matrix, indices};
 use crate::error::require;
-use crate::kernel::{Gram, Kernel, Purpose};
+use crate::kernel::Kernel;
+use crate::plan::Settings;
+use crate::qp::{Problem, Variable};
 use crate::runtime::Context;
-use crate::solver::{Problem, Settings, Solution, Solver, Variable, Workspace};
+use crate::solver::{Setup, Solution};
 
 /// The accuracy of a squared radius, relative to the largest k(x, x).
 const RADIUS_TOLERANCE: f64 = 1e-6;
@@ -16,27 +18,20 @@ pub fn solve_dual(
     context: &Context,
     kernel: &Matrix,
     signs: &[f64],
-    (c, loss): (f64, Loss),
+    c: f64,
+    loss: Loss,
     settings: &Settings,
 ) -> Result<Solution> {
-    let formulation = Formulation::Classifier { c, loss };
+    let (formulation, rows) = (Formulation::Classifier { c, loss }, kernel.rows());
     formulation.validate()?;
-    require!(
-        signs.len() == kernel.rows(),
-        "K has {} rows but y has {}",
-        kernel.rows(),
-        signs.len()
-    );
+    require!(signs.len() == rows, "K has {rows} rows but y has {}", signs.len());
     require!(signs.iter().all(|sign| sign.abs() == 1.0), "y must hold only -1 and +1");
     require!(signs.contains(&1.0) && signs.contains(&-1.0), "y must hold both -1 and +1");
-    let gram = Gram::new(
-        context,
-        Kernel::Precomputed,
-        kernel,
-        indices(signs.len()),
-        Purpose { balanced: true, variables: signs.len(), repeated: false },
-    )?;
-    solve(context, &gram, &formulation.pose(signs, &vec![1.0; signs.len()]).problem, settings)
+    let mut setup =
+        Setup::single(context, Kernel::Precomputed, kernel, indices(rows), settings, true)?;
+    // Its callers study the method, and want to see it stop at `tol`.
+    setup.plan.full_precision = false;
+    setup.solve(context, &formulation.pose(signs, &vec![1.0; rows], true).problem, settings.goal())
 }
 
 /// R², where R is the radius of the smallest ball around the given rows in feature space.
@@ -49,24 +44,14 @@ pub fn enclosing_radius_squared(
     rows: Vec<u32>,
 ) -> Result<f64> {
     require!(!rows.is_empty(), "a ball needs a row to enclose");
+    require!(rows.iter().all(|&row| (row as usize) < x.rows()), "a chosen row is out of range");
     // A ball's radius, like a balanced expansion, does not depend on the origin.
-    let purpose = Purpose { balanced: true, variables: rows.len(), repeated: false };
-    let gram = Gram::new(context, kernel, x, rows, purpose)?;
-    let diagonal = gram.diagonal();
-    let largest = diagonal.iter().fold(f64::MIN_POSITIVE, |most, entry| most.max(entry.abs()));
-    let variables =
-        diagonal.into_iter().map(|entry| Variable::reaching(1.0, 0.5 * entry)).collect();
+    let (count, settings) = (rows.len() as u32, Settings::default());
+    let setup = Setup::single(context, kernel, x, rows, &settings, true)?;
+    let diagonal = || (0..count).map(|index| setup.gram.diagonal(index));
+    let largest = diagonal().fold(f64::MIN_POSITIVE, |most, entry| most.max(entry.abs()));
+    let variables = diagonal().map(|entry| Variable::reaching(1.0, 0.5 * entry)).collect();
     let problem = Problem { variables, paired: false, totals: vec![1.0] };
-    let settings = Settings { tol: RADIUS_TOLERANCE * largest, ..Settings::default() };
-    Ok((-2.0 * solve(context, &gram, &problem, &settings)?.objective).max(0.0))
-}
-
-fn solve(
-    context: &Context,
-    gram: &Gram,
-    problem: &Problem,
-    settings: &Settings,
-) -> Result<Solution> {
-    let (members, mut workspace) = (indices(gram.rows().len()), Workspace::default());
-    Solver::new(gram, &members, settings, &mut workspace)?.solve(context, problem, None, settings)
+    let goal = Settings { tol: RADIUS_TOLERANCE * largest, ..settings }.goal();
+    Ok((-2.0 * setup.solve(context, &problem, goal)?.certificate.objective.value).max(0.0))
 }

@@ -1,37 +1,79 @@
-//! From scores to probabilities: Platt's sigmoid for each pair, coupled across the pairs.
+//! Platt scaling: the sigmoid that turns a machine's out-of-fold scores into probabilities.
 
 use fearless_simd::prelude::*;
 
-use super::pairs;
-use crate::simd::slices::dot;
+use crate::model::Sigmoid;
 use crate::simd::{constant, load_padded, math, vectorized};
 
-/// No pair is ever surer than this, which keeps the coupling regular and logarithms finite.
-const LEAST_PROBABILITY: f64 = 1e-7;
 const NEWTON_STEPS: usize = 100;
-const COUPLING_SWEEPS: usize = 200;
-const COUPLING_TOLERANCE: f64 = 1e-9;
 
-/// P(earlier class | score) = 1/(1 + exp(a·score + b)), with a < 0.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Sigmoid {
-    /// The slope.
-    pub a: f64,
-    /// The offset.
-    pub b: f64,
+/// One fold of a calibration.
+pub struct Fold {
+    /// The rows that it holds out, of those with weight.
+    pub held_out: Vec<u32>,
+    /// The weights of its fit, which are zero on those.
+    pub weights: Vec<f64>,
+    /// The folds that have yet to be fitted, this one included.
+    pub remaining: usize,
+}
+
+/// The folds that hold out any row, given each row's fold and weight.
+pub fn folds<'a>(fold_of: &'a [u8], weights: &'a [f64]) -> impl Iterator<Item = Fold> + 'a {
+    let last = fold_of.iter().copied().max().unwrap_or(0);
+    let fold = move |fold: u8| {
+        let is_held = |row: usize| fold_of[row] == fold && weights[row] > 0.0;
+        Fold {
+            held_out: (0..weights.len())
+                .filter(|&row| is_held(row))
+                .map(|row| row as u32)
+                .collect(),
+            weights: (0..weights.len())
+                .map(|row| if is_held(row) { 0.0 } else { weights[row] })
+                .collect(),
+            remaining: usize::from(last - fold) + 1,
+        }
+    };
+    (0..=last).map(fold).filter(|fold| !fold.held_out.is_empty())
+}
+
+/// Scores of rows, each from a machine that was fitted without that row.
+#[derive(Default)]
+pub struct HeldOut {
+    scores: Vec<f64>,
+    signs: Vec<f64>,
+    weights: Vec<f64>,
+}
+
+impl HeldOut {
+    pub fn push(&mut self, score: f64, sign: f64, weight: f64) {
+        self.scores.push(score);
+        self.signs.push(sign);
+        self.weights.push(weight);
+    }
+
+    pub fn sigmoid(&self) -> Sigmoid {
+        Sigmoid::fit(&self.scores, &self.signs, &self.weights)
+    }
 }
 
 impl Sigmoid {
-    /// The sigmoid of a pair whose constant `score` tells which class has any weight.
+    /// The sigmoid of a machine with one side only, whose constant `score` tells which.
     pub(super) fn certain(score: f64) -> Self {
         Self { a: -1.0, b: -40.0 * score }
+    }
+
+    /// The sigmoid that gives scores near zero the sides' shares of the weight.
+    pub(super) fn of_shares(positive: f64, negative: f64) -> Self {
+        let [positive, negative] =
+            [positive, negative].map(|mass| mass.max(f64::MIN_POSITIVE).ln());
+        Self { a: -f64::EPSILON, b: negative - positive }
     }
 
     /// The weighted maximum-likelihood fit to signs ±1, with Platt's smoothed targets.
     ///
     /// Noise, or very few rows, can reverse the scores. The result is then the classes' shares,
     /// with a slope so slight that it only keeps the order.
-    pub(super) fn fit(scores: &[f64], signs: &[f64], weights: &[f64]) -> Self {
+    fn fit(scores: &[f64], signs: &[f64], weights: &[f64]) -> Self {
         let rows = || (0..scores.len()).filter(|&i| weights[i] > 0.0);
         let count = |side: f64| rows().filter(|&i| signs[i] == side).count() as f64;
         let (high, low) = ((count(1.0) + 1.0) / (count(1.0) + 2.0), 1.0 / (count(-1.0) + 2.0));
@@ -79,11 +121,6 @@ impl Sigmoid {
             uninformed
         }
     }
-
-    fn probability(self, score: f64) -> f64 {
-        (1.0 / (1.0 + (self.a * score + self.b).exp()))
-            .clamp(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)
-    }
 }
 
 /// The log loss's gradient and the three entries of its Hessian, over (x, target, weight).
@@ -108,47 +145,4 @@ fn derivatives<S: Simd>(simd: S, points: &[Vec<f64>; 3], [slope, offset]: [f64; 
         *total = sum.reduce_sum();
     }
     totals
-}
-
-/// The class probabilities p that minimise Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² with Σp = 1, where rᵢⱼ is the pair's
-/// probability of class i: the second method of Wu, Lin and Weng (2004).
-pub fn couple(sigmoids: &[Sigmoid], scores: &[f64], p: &mut [f64]) {
-    let k = p.len();
-    if let [first, second] = p {
-        *first = sigmoids[0].probability(scores[0]);
-        *second = 1.0 - *first;
-        return;
-    }
-    let mut q = vec![0.0; k * k];
-    // The start is the closed form of Price, Knerr, Personnaz and Dreyfus, which is often close.
-    p.fill(1.0);
-    for ((i, j), (sigmoid, &score)) in pairs(k).zip(sigmoids.iter().zip(scores)) {
-        let r = sigmoid.probability(score);
-        q[i * k + i] += (1.0 - r) * (1.0 - r);
-        q[j * k + j] += r * r;
-        (q[i * k + j], q[j * k + i]) = (-r * (1.0 - r), -r * (1.0 - r));
-        p[i] += (1.0 - r) / r;
-        p[j] += r / (1.0 - r);
-    }
-    p.iter_mut().for_each(|p| *p = p.recip());
-    // At the optimum Qp is constant. Each sweep sets (Qp)ᵢ to pᵀQp in turn, which keeps p positive.
-    vectorized!(_ => for _ in 0..COUPLING_SWEEPS {
-        let sum: f64 = p.iter().sum();
-        p.iter_mut().for_each(|p| *p /= sum);
-        let mut level = 0.0;
-        for (row, share) in q.chunks(k).zip(&*p) {
-            level += share * dot(row, p);
-        }
-        let mut moved = 0.0f64;
-        for (i, row) in q.chunks(k).enumerate() {
-            let change = (level - dot(row, p)) / row[i];
-            p[i] = (p[i] + change).max(f64::MIN_POSITIVE);
-            moved = moved.max(change.abs());
-        }
-        if moved < COUPLING_TOLERANCE {
-            break;
-        }
-    });
-    let sum: f64 = p.iter().sum();
-    p.iter_mut().for_each(|p| *p /= sum);
 }

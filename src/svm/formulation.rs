@@ -10,9 +10,10 @@
 //! | ν-regressor | y | ±[0, Cw] | 0 | ±½CνΣw for each side |
 //! | one-class | 0 | [0, w] | 0 | νΣw |
 
+use super::early_stop::Criterion;
 use crate::Result;
 use crate::error::require;
-use crate::solver::{Level, Problem, Variable};
+use crate::qp::{Extremes, Problem, Variable};
 
 /// A start's coefficients follow C if at least this share of their mass lies on the bound.
 const BOUND_SHARE: f64 = 0.1;
@@ -20,22 +21,22 @@ const BOUND_SHARE: f64 = 0.1;
 const ON_BOUND: f64 = 1e-12;
 
 /// How slack ξ is paid for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Loss {
     /// C·ξ: the hinge, or the ε-insensitive loss.
+    #[default]
     Linear,
-    /// ½C·ξ²
+    /// ½C·ξ² in a kernel machine, and C·ξ² in a linear one.
     Squared,
 }
 
 /// Which machine to fit. `c` may be infinite for a hard margin.
 #[derive(Debug, Clone, Copy, PartialEq)]
-#[allow(missing_docs, reason = "the fields are the literature's C, ν and ε")]
 pub enum Formulation {
     /// `SVC`
     Classifier { c: f64, loss: Loss },
-    /// `NuSVC`. If `capped`, a pair that cannot reach ν takes the largest that it can.
-    NuClassifier { nu: f64, capped: bool },
+    /// `NuSVC`. A pair that cannot reach ν takes the largest that it can.
+    NuClassifier { nu: f64 },
     /// `SVR`
     Regressor { c: f64, epsilon: f64, loss: Loss },
     /// `NuSVR`
@@ -46,13 +47,29 @@ pub enum Formulation {
 
 /// A program, and what was done to the targets to pose it.
 pub struct Posed {
+    pub formulation: Formulation,
     pub problem: Problem,
     /// The natural size of the scores. Where it is under one, `tol` tightens by it.
     pub spread: f64,
     /// What was subtracted from the targets.
     pub shift: f64,
     /// Each side's share of ν that had to be given up, because the side's weight cannot carry it.
-    pub shortfalls: [f64; 2],
+    shortfalls: [f64; 2],
+}
+
+/// An earlier model's coefficients, by row, from which to start.
+pub struct Seed {
+    pub coefficients: Vec<f64>,
+    pub scale: Scale,
+}
+
+/// What an earlier model's coefficients are proportional to.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    /// They are a solution for this C.
+    C(f64),
+    /// They are those of a finished ν-classifier.
+    DividedByMargin,
 }
 
 impl Formulation {
@@ -86,22 +103,22 @@ impl Formulation {
         }
     }
 
-    /// The start where there is no earlier model. A ν-regressor fills both sides of the same rows,
-    /// which cancel, and so costs no kernel work.
-    pub(super) fn cold_start(self, problem: &Problem) -> Option<Vec<f64>> {
-        matches!(self, Self::NuRegressor { .. }).then(|| {
-            let mut beta = vec![0.0; problem.variables.len()];
-            problem.make_feasible(&mut beta);
-            beta.chunks_mut(2).for_each(|sides| sides[1] = -sides[0]);
-            beta
-        })
+    pub(super) fn classifies(self) -> bool {
+        matches!(self, Self::Classifier { .. } | Self::NuClassifier { .. })
+    }
+
+    pub(super) fn criterion(self) -> Criterion {
+        match self {
+            Self::Classifier { .. } | Self::NuClassifier { .. } => Criterion::Errors,
+            Self::Regressor { .. } | Self::NuRegressor { .. } => Criterion::SquaredError,
+            Self::OneClass { nu } => Criterion::Rejects(nu),
+        }
     }
 
     pub(super) fn validate(self) -> Result<()> {
         require!(self.c() > 0.0, "C must be positive; got {}", self.c());
-        if let Self::NuClassifier { nu, .. }
-        | Self::NuRegressor { nu, .. }
-        | Self::OneClass { nu } = self
+        if let Self::NuClassifier { nu } | Self::NuRegressor { nu, .. } | Self::OneClass { nu } =
+            self
         {
             require!(0.0 < nu && nu <= 1.0, "nu must be in (0, 1]; got {nu}");
             require!(self.c().is_finite(), "C must be finite for NuSVR");
@@ -115,8 +132,9 @@ impl Formulation {
         Ok(())
     }
 
-    /// The program for rows with these targets (±1 for classes) and weights, none negative.
-    pub(super) fn pose(self, targets: &[f64], weights: &[f64]) -> Posed {
+    /// The program for rows with these targets (±1 for classes) and weights, none negative. With a
+    /// `free_intercept`, a regressor's targets are centred.
+    pub(super) fn pose(self, targets: &[f64], weights: &[f64], free_intercept: bool) -> Posed {
         let rows = || targets.iter().copied().zip(weights.iter().copied());
         let mass: f64 = weights.iter().sum();
         let paired = matches!(self, Self::Regressor { .. } | Self::NuRegressor { .. });
@@ -127,6 +145,7 @@ impl Formulation {
                 rows().map(|(y, weight)| weight / mass * (y - shift).powi(2)).sum::<f64>().sqrt();
             // A spread within the targets' own rounding is a constant.
             scale = if spread > 64.0 * f64::EPSILON * shift.abs() { spread } else { 1.0 };
+            shift = if free_intercept { shift } else { 0.0 };
         }
         let by_side =
             |variable: Variable, side: f64| Variable { group: u8::from(side < 0.0), ..variable };
@@ -140,7 +159,7 @@ impl Formulation {
                     |(side, y, w): (f64, f64, f64)| penalised(side, y - side * epsilon, c, w, loss);
                 (rows().flat_map(both).map(variable).collect(), vec![0.0])
             }
-            Self::NuClassifier { nu, .. } => {
+            Self::NuClassifier { nu } => {
                 let class =
                     |side: f64| rows().filter(|row| row.0 == side).map(|row| row.1).sum::<f64>();
                 shortfalls =
@@ -165,27 +184,59 @@ impl Formulation {
                 (weights.iter().map(|&w| Variable::reaching(w, 0.0)).collect(), vec![nu * mass])
             }
         };
-        Posed { problem: Problem { variables, paired, totals }, spread: scale, shift, shortfalls }
+        let problem = Problem { variables, paired, totals };
+        Posed { formulation: self, problem, spread: scale, shift, shortfalls }
+    }
+}
+
+impl Posed {
+    pub fn is_finite(&self) -> bool {
+        let ridges = self.problem.variables.iter().map(|variable| &variable.ridge);
+        self.problem
+            .totals
+            .iter()
+            .chain(ridges)
+            .chain([&(self.shift + self.spread)])
+            .all(|x| x.is_finite())
     }
 
-    /// A start for `problem` from the coefficients of a model that was fitted with `old_c`.
-    pub(super) fn seed(self, problem: &Problem, coefficients: &[f64], old_c: f64) -> Vec<f64> {
+    /// The caller's `tol` on the scale of this program's scores.
+    pub fn tolerance(&self, tol: f64) -> f64 {
+        (self.spread.min(1.0) * tol).max(f64::MIN_POSITIVE)
+    }
+
+    /// The start where there is no earlier model. A ν-regressor fills both sides of the same rows,
+    /// which cancel, and so costs no kernel work.
+    pub fn cold_start(&self) -> Option<Vec<f64>> {
+        matches!(self.formulation, Formulation::NuRegressor { .. }).then(|| {
+            let mut beta = vec![0.0; self.problem.variables.len()];
+            self.problem.make_feasible(&mut beta);
+            beta.chunks_mut(2).for_each(|sides| sides[1] = -sides[0]);
+            beta
+        })
+    }
+
+    /// A start from an earlier model. Its coefficients follow a change of C if many lay on the bound.
+    pub fn start_from(&self, Seed { coefficients, scale }: &Seed) -> Vec<f64> {
+        let problem = &self.problem;
         let mass: f64 = coefficients.iter().map(|coefficient| coefficient.abs()).sum();
         let parts = || {
-            (0..problem.variables.len())
-                .map(|v| (&problem.variables[v], coefficients[problem.row(v)]))
+            problem
+                .variables
+                .iter()
+                .enumerate()
+                .map(|(v, part)| (part, coefficients[problem.row(v)]))
         };
-        let growth = self.c() / old_c;
+        let growth = if let Scale::C(old) = scale { self.formulation.c() / old } else { 1.0 };
         let on_bound = |(variable, coefficient): &(&Variable, f64)| {
             (growth * coefficient).abs() >= (1.0 - ON_BOUND) * variable.width()
                 && variable.width() > 0.0
         };
         let bound_mass = parts().filter(on_bound).map(|part| part.1.abs()).sum::<f64>()
             / problem.per_row() as f64;
-        let factor = match self {
-            // Its model was divided by the margin.
-            Self::NuClassifier { .. } if old_c.is_nan() => 2.0 * problem.totals[0] / mass,
-            Self::NuRegressor { .. } => growth,
+        let factor = match (scale, self.formulation) {
+            (Scale::DividedByMargin, _) => 2.0 * problem.totals[0] / mass,
+            (_, Formulation::NuRegressor { .. }) => growth,
             _ if growth.is_normal() && bound_mass > BOUND_SHARE * mass => growth,
             _ => 1.0,
         };
@@ -198,7 +249,7 @@ impl Formulation {
     }
 
     /// The intercept, and the margin by which the model is divided, from the groups' levels.
-    pub(super) fn read(self, levels: &[f64], shortfalls: [f64; 2]) -> (f64, f64) {
+    pub fn read(&self, levels: &[f64]) -> (f64, f64) {
         // A side that lies wholly on its bound allows any level beyond its own. The less of ν it
         // can carry, the further that level moves, and the boundary with it, as a C-classifier's
         // would.
@@ -206,22 +257,20 @@ impl Formulation {
         if let [positive, negative] = &mut levels[..] {
             let width = *negative - *positive;
             (*positive, *negative) =
-                (*positive - shortfalls[0] * width, *negative + shortfalls[1] * width);
+                (*positive - self.shortfalls[0] * width, *negative + self.shortfalls[1] * width);
         }
         let mean = levels.iter().sum::<f64>() / levels.len() as f64;
         // Levels that cancel to within rounding, as on symmetric data, give exactly zero.
         let intercept =
             if mean.abs() < 256.0 * f64::EPSILON * levels[0].abs() { 0.0 } else { mean };
-        (
-            intercept,
-            if let Self::NuClassifier { .. } = self { 0.5 * (levels[1] - levels[0]) } else { 1.0 },
-        )
+        let is_nu = matches!(self.formulation, Formulation::NuClassifier { .. });
+        (intercept + self.shift, if is_nu { 0.5 * (levels[1] - levels[0]) } else { 1.0 })
     }
 }
 
 /// The one-class intercept: the inlier end of what the scores allow, and a little more, so that
 /// rounding cannot reject a row on the boundary. `slack` is the part of `tol` left unused.
-pub fn inlier_intercept(level: Level, slack: f64) -> f64 {
+pub fn inlier_intercept(level: Extremes, slack: f64) -> f64 {
     let end = level.top.max(if level.bottom.is_finite() { level.bottom } else { level.top });
     end + (1e-10 * end.abs() + 1e-7 * slack).min(0.5 * slack).max(4.0 * f64::EPSILON * end.abs())
 }

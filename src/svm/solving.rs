@@ -1,189 +1,252 @@
-//! From a formulation to a solved program, with the second attempts that some cases need.
+//! From a formulation to a solved program, with the further solves that some cases need.
 
-use super::formulation::{Formulation, Posed, inlier_intercept};
-use super::machine::{Seed, Trainer};
+use super::Outcome;
+use super::formulation::{Formulation, Posed, Scale, Seed, inlier_intercept};
+use crate::data::Nonzeros;
 use crate::error::require;
-use crate::solver::{Settings, Solution, Status};
-use crate::{Error, Result};
+use crate::plan::{Goal, Status};
+use crate::qp::Certificate;
+use crate::runtime::Context;
+use crate::solver::{Solution, Solver, Start};
+use crate::{Error, Result, linear};
 
 /// A ν-classifier is solved on until its gap is at most this many `tol`s of its margin.
 const MARGIN_TOLERANCES: f64 = 20.0;
 /// How often, and by how much at a time, its tolerance may tighten for that.
 const TIGHTENINGS: usize = 5;
 const TIGHTENING: f64 = 0.01;
-/// Each tightening may take this many steps, and four times the first solve's. It is a courtesy
-/// beyond `tol`, and a vanishing margin would make it endless.
+/// Each tightening may take this many steps, and four times the first solve's. It goes beyond what
+/// `tol` asks, and a vanishing margin would make it endless.
 const TIGHTENING_STEPS: u64 = 500_000;
 /// Scores whose violation and rounding stay within this share of the targets' spread are usable.
 const USABLE: f64 = 0.02;
 
+/// Fits machines on one list of rows.
+pub struct Trainer<'a> {
+    pub solver: Solver<'a>,
+    /// Each row's target: ±1 for classes.
+    pub targets: Vec<f64>,
+}
+
+/// What a solve starts from.
+pub enum Origin<'a> {
+    /// An earlier model, if there is one.
+    Seed(Option<&'a Seed>),
+    /// The variables at which a limit stopped this same solve, and the linear methods' state.
+    Stop(Nonzeros, Option<linear::State>),
+}
+
 /// A solved program, and the decision function that it gives: (Kβ + intercept)/margin.
 pub struct Solved {
+    pub posed: Posed,
     pub solution: Solution,
+    /// The tolerance on the program's own scale.
+    pub tol: f64,
     pub coefficients: Vec<f64>,
     pub intercept: f64,
     pub margin: f64,
-    /// See [`Posed::spread`].
-    spread: f64,
 }
 
 impl Solved {
+    /// Takes a certificate, and reads the intercept and the margin from its levels.
+    pub fn set_certificate(&mut self, mut certificate: Certificate) {
+        (self.intercept, self.margin) = self.posed.read(&certificate.level_values());
+        if let Formulation::OneClass { .. } = self.posed.formulation {
+            let extremes = certificate.levels[0].extremes;
+            self.intercept = inlier_intercept(extremes, (self.tol - certificate.gap).abs());
+            certificate.gap = certificate.gap.max(self.intercept - extremes.bottom);
+        }
+        self.solution.certificate = certificate;
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let Solution {
+            status, steps, certificate: Certificate { gap, bound, objective, .. }, ..
+        } = self.solution;
+        let is_nu = matches!(self.posed.formulation, Formulation::NuClassifier { .. });
+        let no_margin = is_nu && status == Status::Converged && self.margin <= 4.0 * bound;
+        Outcome { status, steps, violation: gap, bound, objective: objective.value, no_margin }
+    }
+
+    pub fn seed(&self) -> Seed {
+        Seed {
+            coefficients: self.coefficients.clone(),
+            scale: Scale::C(self.posed.formulation.c()),
+        }
+    }
+
     fn mass(&self) -> f64 {
         self.coefficients.iter().map(|coefficient| coefficient.abs()).sum()
     }
 }
 
-impl Trainer<'_, '_> {
+impl Trainer<'_> {
     /// Solves the program, and mends what the solver alone cannot know to be wrong.
     pub fn solve(
         &mut self,
+        context: &Context,
         formulation: Formulation,
         weights: &[f64],
-        seed: Option<&Seed>,
+        origin: Origin,
+        goal: Goal,
     ) -> Result<Solved> {
-        let mut solved = self.attempt(formulation, weights, seed, *self.settings)?;
-        // Dividing by a small margin would blow the violation up, so such a problem is solved
-        // further.
+        let mut solved = self.attempt(context, formulation, weights, origin, goal)?;
+        if let Formulation::NuClassifier { .. } = formulation {
+            solved = self.tighten(context, solved, weights, goal)?;
+        }
+        // Where a ν-regressor's tube has closed, both sides of some rows are nonzero, and their
+        // difference loses digits. The same model is that of a regressor with no tube.
+        if let Formulation::NuRegressor { c, nu } = formulation {
+            let allowed = c * nu * weights.iter().sum::<f64>();
+            if !solved.solution.status.is_early() && solved.mass() < (1.0 - 1e-9) * allowed {
+                let closed =
+                    self.go_on(context, &solved, formulation.without_tube(), weights, goal)?;
+                if closed.mass() <= allowed && !closed.solution.status.is_early() {
+                    solved = closed;
+                }
+            }
+        }
+        let Solution { status, certificate: Certificate { bound, .. }, .. } = solved.solution;
+        if status == Status::Stalled && bound > USABLE * solved.posed.spread {
+            return self.rescue(context, solved, formulation, weights, goal);
+        }
+        Ok(solved)
+    }
+
+    /// Dividing by a small margin would magnify the violation, so such a problem is solved further.
+    fn tighten(
+        &mut self,
+        context: &Context,
+        mut solved: Solved,
+        weights: &[f64],
+        goal: Goal,
+    ) -> Result<Solved> {
         let allowance = TIGHTENING_STEPS + 4 * solved.solution.steps;
         for _ in 0..TIGHTENINGS {
-            let wanted = MARGIN_TOLERANCES * self.settings.tol * solved.margin.max(0.0);
-            if solved.solution.status != Status::Converged || solved.solution.violation <= wanted {
+            let (gap, wanted) = (
+                solved.solution.certificate.gap,
+                MARGIN_TOLERANCES * goal.tol * solved.margin.max(0.0),
+            );
+            if solved.solution.status != Status::Converged || gap <= wanted {
                 break;
             }
-            let tol = (0.5 * wanted).max(TIGHTENING * solved.solution.violation);
-            let finer = self.resume_for(&solved, (formulation, weights), tol, allowance)?;
+            let tol = (0.5 * wanted).max(TIGHTENING * gap);
+            let max_steps = goal.max_steps.min(solved.solution.steps + allowance);
+            let finer = self.go_on(
+                context,
+                &solved,
+                solved.posed.formulation,
+                weights,
+                Goal { tol, max_steps, ..goal },
+            )?;
             if finer.solution.status != Status::Converged {
                 break;
             }
             solved = finer;
         }
-        // Where a ν-regressor's two sides overlap, their difference loses digits that are not
-        // needed.
-        if let Formulation::NuRegressor { c, nu } = formulation {
-            let allowed = c * nu * weights.iter().sum::<f64>();
-            if solved.mass() < (1.0 - 1e-9) * allowed {
-                let tubeless =
-                    self.resume(&solved, (formulation.without_tube(), weights), self.settings.tol)?;
-                solved = if tubeless.mass() <= allowed { tubeless } else { solved };
-            }
-        }
-        if solved.solution.status == Status::Stalled
-            && solved.solution.bound > USABLE * solved.spread
-        {
-            return self.rescue(solved, formulation, weights);
-        }
         Ok(solved)
     }
 
-    /// Goes on from `solved`, within the steps that are left.
-    fn resume(&mut self, solved: &Solved, run: (Formulation, &[f64]), tol: f64) -> Result<Solved> {
-        self.resume_for(solved, run, tol, u64::MAX)
-    }
-
-    fn resume_for(
+    /// Solves from the coefficients of `solved`, within the steps that it has left.
+    fn go_on(
         &mut self,
+        context: &Context,
         solved: &Solved,
-        (formulation, weights): (Formulation, &[f64]),
-        tol: f64,
-        steps: u64,
+        formulation: Formulation,
+        weights: &[f64],
+        goal: Goal,
     ) -> Result<Solved> {
-        let left =
-            self.settings.max_steps.unwrap_or(u64::MAX).saturating_sub(solved.solution.steps);
-        let max_steps = Some(left.min(steps));
-        let seed = (solved.coefficients.clone(), formulation.c());
+        let seed =
+            Seed { coefficients: solved.coefficients.clone(), scale: Scale::C(formulation.c()) };
         let mut next = self.attempt(
+            context,
             formulation,
             weights,
-            Some(&seed),
-            Settings { tol, max_steps, ..*self.settings },
+            Origin::Seed(Some(&seed)),
+            goal.after(solved.solution.steps),
         )?;
         next.solution.steps += solved.solution.steps;
         Ok(next)
     }
 
     /// Where rounding drowns the scores, the best model is the primal's, or else that of the
-    /// largest C which float64 can still resolve. Its violation is measured against the C asked
-    /// for.
+    /// largest C which float64 can still resolve. Its violation is measured against the C asked for.
     fn rescue(
         &mut self,
+        context: &Context,
         mut solved: Solved,
         formulation: Formulation,
         weights: &[f64],
+        goal: Goal,
     ) -> Result<Solved> {
-        let height =
-            self.gram.diagonal().into_iter().fold(0.0f64, |most, entry| most.max(entry.abs()));
-        let resolvable =
-            USABLE * solved.spread / (f64::EPSILON * height * weights.iter().sum::<f64>());
-        let primal = solved.solution.primal.take();
-        if let Some(primal) = &primal {
-            solved.coefficients =
-                formulation.pose(&self.targets, weights).problem.coefficients(&primal.beta);
-        } else if formulation.with_c(resolvable).c() < formulation.c() && resolvable.is_normal() {
-            solved.coefficients.fill(0.0);
-            let tol = USABLE * solved.spread.max(1.0);
-            solved = self.resume(&solved, (formulation.with_c(resolvable), weights), tol)?;
-            // That C was a worst case. The rounding that it really met shows how much more will do.
-            let rounding = (solved.solution.bound - solved.solution.violation).max(1e-4 * tol);
-            let bolder = formulation
-                .with_c((resolvable * 0.1 * tol / rounding).clamp(resolvable, formulation.c()));
-            let next = self.resume(&solved, (bolder, weights), tol)?;
-            solved = if next.solution.status == Status::Converged { next } else { solved };
-        } else {
+        let (gram, spread) = (&self.solver.setup.gram, solved.posed.spread);
+        let diagonal = self.solver.scores.members().iter().map(|&index| gram.diagonal(index).abs());
+        let mass = diagonal.fold(0.0, f64::max) * weights.iter().sum::<f64>();
+        let resolvable = USABLE * spread / (f64::EPSILON * mass);
+        let lowers_c =
+            formulation.with_c(resolvable).c() < formulation.c() && resolvable.is_normal();
+        if solved.solution.primal.is_some() || !lowers_c {
             return Ok(solved);
         }
-        let (seed, frozen) = (
-            (solved.coefficients, formulation.c()),
-            Settings { max_steps: Some(0), ..*self.settings },
-        );
-        let mut measured =
-            self.attempt(formulation.without_tube(), weights, Some(&seed), frozen)?;
-        (measured.solution.status, measured.solution.steps) =
-            (Status::Stalled, solved.solution.steps);
-        measured.solution.primal = primal;
-        Ok(Solved { intercept: solved.intercept, ..measured })
+        let coarse = Goal { tol: USABLE * spread.max(1.0), ..goal };
+        let stalled = std::mem::replace(&mut solved.coefficients, vec![0.0; weights.len()]);
+        let mut rescued =
+            self.go_on(context, &solved, formulation.with_c(resolvable), weights, coarse)?;
+        if rescued.solution.status.is_early() {
+            return Ok(Solved { coefficients: stalled, ..solved });
+        }
+        // That C was a worst case. The rounding that it really met shows how much more will do.
+        let Certificate { gap, bound, .. } = rescued.solution.certificate;
+        let rounding = (bound - gap).max(1e-4 * coarse.tol);
+        let larger = (resolvable * 0.1 * coarse.tol / rounding).clamp(resolvable, formulation.c());
+        let next = self.go_on(context, &rescued, formulation.with_c(larger), weights, coarse)?;
+        if next.solution.status == Status::Converged {
+            rescued = next;
+        }
+        let frozen = Goal { max_steps: 0, ..goal };
+        let mut measured = self.go_on(
+            &context.until(None),
+            &rescued,
+            formulation.without_tube(),
+            weights,
+            frozen,
+        )?;
+        (measured.solution.status, measured.solution.primal) = (Status::Stalled, None);
+        Ok(Solved { intercept: rescued.intercept, ..measured })
     }
 
     /// One run of the solver.
     pub fn attempt(
         &mut self,
+        context: &Context,
         formulation: Formulation,
         weights: &[f64],
-        seed: Option<&Seed>,
-        mut settings: Settings,
+        origin: Origin,
+        goal: Goal,
     ) -> Result<Solved> {
-        let Posed { problem, spread, shift, shortfalls } = formulation.pose(&self.targets, weights);
-        let finite =
-            problem.totals.iter().all(|total| total.is_finite()) && (shift + spread).is_finite();
-        require!(
-            finite && problem.variables.iter().all(|v| v.ridge.is_finite()),
-            "C, the weights or y leave float64's range"
-        );
-        settings.tol = (spread.min(1.0) * settings.tol).max(f64::MIN_POSITIVE);
-        let seeded = seed.map(|(coefficients, c)| formulation.seed(&problem, coefficients, *c));
-        let start = seeded.or_else(|| formulation.cold_start(&problem));
-        let mut solution = self.solver.solve(self.context, &problem, start, &settings).map_err(
-            |error| match error {
-                Error::NotSeparable if problem.paired => Error::Invalid(
-                    "no function fits every row within epsilon; use a finite C".into(),
-                ),
-                other => other,
-            },
-        )?;
-        let levels: Vec<f64> = solution.levels.iter().map(|level| level.value).collect();
-        let (mut intercept, margin) = formulation
-            .read(solution.primal.as_ref().map_or(&levels, |primal| &primal.levels), shortfalls);
-        if let (Formulation::OneClass { .. }, None) = (formulation, &solution.primal) {
-            intercept =
-                inlier_intercept(solution.levels[0], (settings.tol - solution.violation).abs());
-            solution.violation = solution.violation.max(intercept - solution.levels[0].bottom);
-        }
-        self.last = formulation.read(&levels, shortfalls);
-        Ok(Solved {
-            coefficients: problem.coefficients(&solution.beta),
-            solution,
-            intercept: intercept + shift,
-            margin,
-            spread,
-        })
+        let posed = formulation.pose(&self.targets, weights, true);
+        require!(posed.is_finite(), "C, the weights or y leave float64's range");
+        let (problem, tol) = (&posed.problem, posed.tolerance(goal.tol));
+        let start = match origin {
+            Origin::Seed(Some(seed)) => Start { beta: Some(posed.start_from(seed)), linear: None },
+            Origin::Seed(None) => Start { beta: posed.cold_start(), linear: None },
+            Origin::Stop(beta, linear) => {
+                Start { beta: Some(beta.to_dense(problem.variables.len())), linear }
+            }
+        };
+        let solution = self.solver.solve(context, problem, start, Goal { tol, ..goal });
+        let semidefinite = self.solver.setup.gram.kernel().is_semidefinite();
+        let solution = solution.map_err(|error| match error {
+            Error::Unbounded(_) if semidefinite && formulation.classifies() => Error::NotSeparable,
+            Error::Unbounded(_) if semidefinite => {
+                Error::Invalid("no function fits every row within epsilon; use a finite C".into())
+            }
+            other => other,
+        })?;
+        let (coefficients, certificate) =
+            (problem.coefficients(&solution.beta), solution.certificate.clone());
+        let mut solved = Solved { posed, solution, tol, coefficients, intercept: 0.0, margin: 1.0 };
+        solved.set_certificate(certificate);
+        Ok(solved)
     }
 }

@@ -1,319 +1,293 @@
-//! Fits models: checks the input, and shares the class pairs among the threads.
+//! Fits a kernel machine: checks the input, prepares the rows, and solves each pair of classes.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
 
-use super::machine::{Machine, Seed, Trainer};
-use super::{Coefficients, Formulation, Model, pairs};
+use super::assembly::Assembly;
+use super::formulation::{Scale, Seed};
+use super::machine::{Machine, Resume, Weights};
+use super::schedule::{Queue, Turn, solve_all};
+use super::solving::Trainer;
+use super::{Fit, Formulation, Outcome, Run, Targets};
 use crate::data::{Matrix, gather, indices};
 use crate::error::require;
-use crate::kernel::{Gram, Kernel, Purpose};
+use crate::kernel::Kernel;
+use crate::model::{Coefficients, Sigmoid, pairs};
+use crate::plan::{Plan, Settings, Shape, Status};
 use crate::runtime::Context;
-use crate::solver::{Settings, Solver, Workspace};
+use crate::solver::{Classes, Setup, Solver, Workspace};
 use crate::{Result, memory};
-
-/// More classes than this are nearly always row ids, and their pairs would exhaust the memory.
-pub const MOST_CLASSES: usize = 2000;
-/// Up to this many rows, solving to full precision costs next to nothing.
-const POLISHED_ROWS: usize = 256;
-/// The memory for blocks that pairs solved side by side may use beyond the cache's budget.
-const BLOCK_ALLOWANCE: usize = 32 << 20;
-/// The memory that a finished pair holds, beside its coefficients.
-const MACHINE_BYTES: usize = 256;
-
-/// What is to be predicted.
-#[derive(Debug, Clone, Copy)]
-pub enum Targets<'a> {
-    /// For the classifiers.
-    Classes {
-        /// Each row's class, under `count`.
-        labels: &'a [u32],
-        /// The number of classes.
-        count: usize,
-    },
-    /// For the regressors.
-    Values(&'a [f64]),
-    /// For the one-class machine.
-    Absent,
-}
-
-/// Rows, their targets, and the kernel between them.
-#[derive(Debug, Clone, Copy)]
-pub struct TrainingSet<'a> {
-    /// The rows, or their kernel matrix.
-    pub x: &'a Matrix<'a>,
-    /// The kernel.
-    pub kernel: Kernel,
-    /// The targets.
-    pub targets: Targets<'a>,
-}
-
-/// One model to fit.
-#[derive(Debug, Clone, Copy)]
-pub struct Run<'a> {
-    /// The machine.
-    pub formulation: Formulation,
-    /// Each row's weight. A row of weight zero or less is absent.
-    pub weights: &'a [f64],
-}
 
 /// An earlier model to start from. Any start gives the same optimum; a near one gives it sooner.
 #[derive(Debug, Clone, Copy)]
-pub struct Start<'a> {
+pub struct EarlierModel<'a> {
     /// The row of each support vector.
     pub support: &'a [u32],
-    /// Their coefficients.
     pub coefficients: &'a Coefficients,
     /// The C that it was fitted with.
     pub c: f64,
 }
 
+/// The state of a fit that a limit stopped. A fit of the same problem goes on from it, and does
+/// not solve again the pairs that were certified.
+pub struct Checkpoint {
+    fingerprint: u128,
+    assembly: Assembly,
+    unfinished: Vec<(u32, Resume)>,
+}
+
 /// Choices that hold for all runs.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
-    /// The solver's settings. The threads share its cache budget.
     pub settings: Settings,
     /// Where the first run starts.
-    pub start: Option<Start<'a>>,
+    pub earlier: Option<EarlierModel<'a>>,
+    /// Whether a single run that stops early returns a checkpoint.
+    pub keeps_checkpoint: bool,
+    pub checkpoint: Option<&'a Checkpoint>,
     /// Each row's fold, if classifiers are to be calibrated.
     pub folds: Option<&'a [u8]>,
 }
 
-impl TrainingSet<'_> {
-    /// A rough count of the multiply-adds in a fit, for [`crate::runtime::run`].
-    pub fn work(&self) -> usize {
-        let (rows, cost) = (self.x.rows(), self.x.row_cost() + 12);
-        (rows / 8 + 16).saturating_mul(rows).saturating_mul(cost)
-    }
+/// What [`fit`] returns.
+pub struct Fits {
+    /// One for each run.
+    pub fits: Vec<Fit>,
+    pub plan: Plan,
+    pub checkpoint: Option<Checkpoint>,
+}
 
-    /// The number of classes, or one.
-    fn classes(&self) -> usize {
-        if let Targets::Classes { count, .. } = self.targets { count } else { 1 }
-    }
-
-    fn class_of(&self, row: u32) -> usize {
-        if let Targets::Classes { labels, .. } = self.targets {
-            labels[row as usize] as usize
-        } else {
-            0
-        }
-    }
-
-    fn check_targets(&self) -> Result<()> {
-        let rows = self.x.rows();
-        match self.targets {
-            Targets::Classes { labels, count } => {
-                require!(labels.len() == rows, "X has {rows} rows but y has {}", labels.len());
-                require!(
-                    count <= MOST_CLASSES,
-                    "y has {count} classes, past the limit of {MOST_CLASSES}"
-                );
-                require!(
-                    count >= 2,
-                    "The number of classes has to be greater than one; got {count} class"
-                );
-                require!(
-                    labels.iter().all(|&label| (label as usize) < count),
-                    "a label is out of range"
-                );
-            }
-            Targets::Values(values) => {
-                require!(values.len() == rows, "X has {rows} rows but y has {}", values.len());
-                require!(values.iter().all(|y| y.is_finite()), "Input y contains NaN or infinity");
-            }
-            Targets::Absent => {}
-        }
-        Ok(())
-    }
-
-    fn check(&self, Run { formulation, weights }: Run) -> Result<()> {
-        use Formulation::*;
-        formulation.validate()?;
-        let suited = matches!(
-            (formulation, self.targets),
-            (Classifier { .. } | NuClassifier { .. }, Targets::Classes { .. })
-                | (Regressor { .. } | NuRegressor { .. }, Targets::Values(_))
-                | (OneClass { .. }, Targets::Absent)
-        );
-        require!(suited, "the targets do not suit {formulation:?}");
-        require!(
-            weights.len() == self.x.rows(),
-            "X has {} rows but there are {} weights",
-            self.x.rows(),
-            weights.len()
-        );
-        require!(
-            weights.iter().all(|weight| weight.is_finite()),
-            "the weights contain NaN or infinity"
-        );
-        let mut masses = vec![0.0; self.classes()];
-        (0..).zip(weights).for_each(|(row, weight)| masses[self.class_of(row)] += weight.max(0.0));
-        masses.retain(|&mass| mass > 0.0);
-        require!(!masses.is_empty(), "Invalid input - all samples have zero or negative weights.");
-        require!(
-            masses.len() >= self.classes().min(2),
-            "Invalid input - all samples with positive weights belong to the same class."
-        );
-        if let NuClassifier { nu, capped: false } = formulation {
-            masses.sort_by(f64::total_cmp);
-            let largest = 2.0 * masses[0] / (masses[0] + masses[masses.len() - 1]);
-            require!(
-                nu <= largest * (1.0 + 1e-12),
-                "specified nu is infeasible: these classes allow at most nu={largest}"
-            );
-        }
-        Ok(())
-    }
+/// A rough count of the multiply-adds in a fit, for [`crate::runtime::run`].
+pub fn fit_work(x: &Matrix) -> usize {
+    (x.rows() / 8 + 16).saturating_mul(x.rows()).saturating_mul(x.row_cost() + 12)
 }
 
 /// Fits one model for each run. The runs share their kernel work, and each starts from the last.
 pub fn fit(
     context: &Context,
-    data: &TrainingSet,
+    x: &Matrix,
+    kernel: Kernel,
+    targets: Targets,
     runs: &[Run],
     options: &Options,
-) -> Result<Vec<Model>> {
-    data.check_targets()?;
+) -> Result<Fits> {
+    let (whole, Options { settings, folds, .. }) =
+        (Turn::of_fit(context, options.settings.max_time), *options);
     require!(!runs.is_empty(), "there is nothing to fit");
-    runs.iter().try_for_each(|&run| data.check(run))?;
-    let rows = data.x.rows();
-    require!(options.folds.is_none_or(|folds| folds.len() == rows), "each row needs a fold");
-    let (classes, pair_count) =
-        (data.classes(), (data.classes() * (data.classes() - 1) / 2).max(1));
-    memory::ensure(64 * rows + MACHINE_BYTES * pair_count * runs.len())?;
+    runs.iter().try_for_each(|run| run.check(&targets, x.rows()))?;
+    require!(folds.is_none_or(|folds| folds.len() == x.rows()), "each row needs a fold");
+    memory::ensure(64 * x.rows())?;
 
-    // Sorted by class, each class is a range of the Gram matrix's indices.
-    let mut present = indices(rows);
-    present.retain(|&row| runs.iter().any(|run| run.weights[row as usize] > 0.0));
-    present.sort_by_key(|&row| data.class_of(row));
-    let start_of = |class| present.partition_point(|&row| data.class_of(row) < class) as u32;
-    let starts: Vec<u32> = (0..=classes).map(start_of).collect();
-    let mut settings = options.settings;
-    settings.polish |= present.len() <= POLISHED_ROWS;
-    let mut sizes: Vec<usize> =
-        starts.windows(2).map(|span| (span[1] - span[0]) as usize).collect();
-    sizes.sort_unstable();
-    let variables = sizes.iter().rev().take(2).sum::<usize>()
-        * if let Targets::Values(_) = data.targets { 2 } else { 1 };
-    let repeated = (runs.len() > 1 || options.folds.is_some())
-        && 16 * variables * variables <= settings.cache_bytes;
-    let purpose =
-        Purpose { balanced: !matches!(data.targets, Targets::Absent), variables, repeated };
-    let mut gram = Gram::new(context, data.kernel, data.x, present, purpose)?;
-    gram.localise(context, &starts)?;
-    let budget = settings.cache_bytes
-        - gram.share_squares(context, &starts, (repeated, settings.cache_bytes / 2))?;
-    // Several pairs leave room for two at a time, blocks and all.
-    let block = Workspace::bytes(&gram, variables, &Settings { cache_bytes: 0, ..settings });
-    let half = (budget.saturating_add(BLOCK_ALLOWANCE) / 2).saturating_sub(block);
-    settings.cache_bytes =
-        if pair_count == 1 { budget } else { half.clamp(budget / 3, budget / 2) };
+    let is_present = |row: u32| runs.iter().any(|run| run.weight(&targets, row) > 0.0);
+    let (rows, starts) = sort_by_class(&targets, x.rows(), is_present);
+    let sizes: Vec<usize> = starts.windows(2).map(|span| (span[1] - span[0]) as usize).collect();
+    let per_row = if let Targets::Values(_) = targets { 2 } else { 1 };
+    let shape = Shape::one_against_one(&sizes, per_row, runs.len() + usize::from(folds.is_some()));
+    let classes =
+        Classes { rows, starts: &starts, shape, balanced: !matches!(targets, Targets::Absent) };
+    let setup = Setup::new(context, kernel, x, classes, &settings)?;
 
-    let job =
-        Job { context, data, runs, options: Options { settings, ..*options }, gram: &gram, starts };
-    let mut by_run: Vec<Vec<Machine>> =
-        runs.iter().map(|_| Vec::with_capacity(pair_count)).collect();
-    for machines in job.fit_pairs(budget)? {
-        by_run.iter_mut().zip(machines).for_each(|(run, machine)| run.push(machine));
+    let limited = settings.max_steps.is_some() || settings.max_time.is_some();
+    let mut fingerprint = None;
+    if runs.len() == 1 && ((options.keeps_checkpoint && limited) || options.checkpoint.is_some()) {
+        // The other settings can change the order of the rows, or how a linear state is read.
+        let choices =
+            format!("{:?}", (kernel, Settings { max_steps: None, max_time: None, ..settings }));
+        fingerprint = Some(runs[0].fingerprint(
+            context,
+            x,
+            &targets,
+            &[choices.as_bytes(), folds.unwrap_or_default()],
+        )?);
     }
-    by_run.into_iter().map(|machines| Model::assemble(&gram, &job.starts, machines)).collect()
+    let (assemblies, queue) =
+        match options.checkpoint.filter(|last| Some(last.fingerprint) == fingerprint) {
+            Some(checkpoint) => checkpoint.reopen(),
+            None => {
+                let linear = Some(x).filter(|_| kernel == Kernel::Linear);
+                let assemblies =
+                    runs.iter().map(|_| Assembly::new(&starts, linear, folds.is_some()));
+                (
+                    assemblies.collect::<Result<_>>()?,
+                    Queue { fresh: indices(shape.problems), unfinished: Vec::new() },
+                )
+            }
+        };
+    let job = Job {
+        setup: &setup,
+        targets,
+        runs,
+        options,
+        whole,
+        starts: &starts,
+        pairs: pairs(sizes.len()).chain([(0, 0)]).map(|(i, j)| (i as u16, j as u16)).collect(),
+        masses: runs.iter().map(|run| run.class_masses(&targets)).collect(),
+        assemblies: Mutex::new(assemblies),
+    };
+    context.report(|progress| {
+        progress.total = (queue.fresh.len() + queue.unfinished.len()) * runs.len()
+    });
+    let cost = |number: u32| (job.members(number).count() as f64).powi(2);
+    let solve = |turn: Turn, number, resume, workspace: &mut _| {
+        job.fit_pair(turn, number, resume, workspace)
+    };
+    let unfinished = solve_all(whole, &setup.plan, queue, cost, solve)?;
+
+    let assemblies = job.assemblies.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let checkpoint = fingerprint
+        .filter(|_| options.keeps_checkpoint && !unfinished.is_empty())
+        .map(|fingerprint| Checkpoint { fingerprint, assembly: assemblies[0].clone(), unfinished });
+    let fits = assemblies.into_iter().map(|assembly| assembly.finish(setup.gram.rows()));
+    Ok(Fits { fits: fits.collect::<Result<_>>()?, plan: setup.plan, checkpoint })
+}
+
+/// The rows that are present, class by class, with where each class begins and the last ends.
+fn sort_by_class(
+    targets: &Targets,
+    rows: usize,
+    is_present: impl Fn(u32) -> bool,
+) -> (Vec<u32>, Vec<u32>) {
+    let mut by_class = vec![Vec::new(); targets.classes()];
+    (0..rows as u32)
+        .filter(|&row| is_present(row))
+        .for_each(|row| by_class[targets.class_of(row)].push(row));
+    let mut starts = vec![0];
+    by_class.iter().for_each(|class| starts.push(starts[starts.len() - 1] + class.len() as u32));
+    (by_class.concat(), starts)
+}
+
+impl Checkpoint {
+    /// Copies of its parts, with the counts of steps and work set back to zero.
+    fn reopen(&self) -> (Vec<Assembly>, Queue<Resume>) {
+        let (mut assembly, mut unfinished) = (self.assembly.clone(), self.unfinished.clone());
+        assembly.work = Default::default();
+        assembly.outcomes.iter_mut().for_each(|outcome| outcome.steps = 0);
+        unfinished.iter_mut().for_each(|(_, resume)| resume.steps = 0);
+        (vec![assembly], Queue { fresh: Vec::new(), unfinished })
+    }
 }
 
 struct Job<'a> {
-    context: &'a Context<'a>,
-    data: &'a TrainingSet<'a>,
+    setup: &'a Setup<'a>,
+    targets: Targets<'a>,
     runs: &'a [Run<'a>],
-    options: Options<'a>,
-    gram: &'a Gram<'a>,
+    options: &'a Options<'a>,
+    whole: Turn<'a>,
     /// Where each class begins among the Gram matrix's indices, and where the last ends.
-    starts: Vec<u32>,
+    starts: &'a [u32],
+    pairs: Vec<(u16, u16)>,
+    /// For each run: its classes' weights, and its model.
+    masses: Vec<Vec<f64>>,
+    assemblies: Mutex<Vec<Assembly>>,
 }
 
 impl Job<'_> {
-    /// The machines of each pair. As many pairs run side by side as the cache's budget allows,
-    /// and what a pair gets of it does not depend on the threads, so neither does its result.
-    fn fit_pairs(&self, budget: usize) -> Result<Vec<Vec<Machine>>> {
-        let classes = self.starts.len() - 1;
-        let pairs: Vec<_> = if classes == 1 { vec![(0, 0)] } else { pairs(classes).collect() };
-        let size = |class: usize| (self.starts[class + 1] - self.starts[class]) as usize;
-        let rows = |&index: &usize| size(pairs[index].0) + size(pairs[index].1);
-        let mut queue: Vec<usize> = (0..pairs.len()).collect();
-        queue.sort_by_key(|index| std::cmp::Reverse(rows(index)));
-        let affordable = budget.saturating_add(BLOCK_ALLOWANCE)
-            / Workspace::bytes(self.gram, rows(&queue[0]), &self.options.settings);
-        let lanes = self.context.threads().min(pairs.len()).min(affordable).max(1);
-        self.context.report(|progress| progress.total = pairs.len() * self.runs.len());
-
-        let next = AtomicUsize::new(0);
-        let lanes = self.context.map(0..lanes, usize::MAX, |_| {
-            let (mut workspace, mut done) = (Workspace::default(), Vec::new());
-            while let Some(&index) = queue.get(next.fetch_add(1, Relaxed)) {
-                let machines = self.fit_pair(pairs[index], &mut workspace);
-                done.push((index, machines.inspect_err(|_| next.store(queue.len(), Relaxed))?));
-            }
-            Ok(done)
-        })?;
-        let mut done: Vec<_> = lanes.into_iter().flatten().collect();
-        done.sort_by_key(|(index, _)| *index);
-        Ok(done.into_iter().map(|(_, machines)| machines).collect())
+    fn pair(&self, number: u32) -> (usize, usize) {
+        let (first, second) = self.pairs[number as usize];
+        (first.into(), second.into())
     }
 
+    fn members(&self, number: u32) -> std::iter::Chain<std::ops::Range<u32>, std::ops::Range<u32>> {
+        let (first, second) = self.pair(number);
+        let class = |class: usize| self.starts[class]..self.starts[class + 1];
+        class(first).chain(if second == first { 0..0 } else { class(second) })
+    }
+
+    fn enter(&self, run: usize, number: u32, machine: Machine, work: crate::plan::Work) {
+        self.whole.context.report(|progress| progress.done = progress.total.min(progress.done + 1));
+        let mut assemblies =
+            self.assemblies.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        assemblies[run].insert(number as usize, self.pair(number), machine);
+        assemblies[run].work += work;
+    }
+
+    /// Fits a pair's machine for each run. Returns where to go on if there is one run, and a limit
+    /// stopped it.
     fn fit_pair(
         &self,
-        (first, second): (usize, usize),
+        turn: Turn,
+        number: u32,
+        mut resume: Option<Resume>,
         workspace: &mut Workspace,
-    ) -> Result<Vec<Machine>> {
-        let Self { context, gram, options: Options { settings, .. }, .. } = self;
-        let class = |class: usize| self.starts[class]..self.starts[class + 1];
-        let mut members: Vec<u32> =
-            class(first).chain(class(second).filter(|_| second != first)).collect();
-        gram.arrange(&mut members);
-        let rows = gather(gram.rows(), &members);
-        let targets = match self.data.targets {
+    ) -> Result<Option<Resume>> {
+        let (setup, (first, second)) = (self.setup, self.pair(number));
+        if self.pairs.len() > 2 && self.whole.context.is_late() && resume.is_none() {
+            (0..self.runs.len()).for_each(|run| {
+                self.enter(run, number, self.majority(run, number), Default::default())
+            });
+            return Ok((self.runs.len() == 1).then(Resume::default));
+        }
+        if resume.as_ref().is_some_and(|resume| {
+            resume.steps > 0 && resume.steps >= setup.plan.settings.goal().max_steps
+        }) {
+            return Ok(resume);
+        }
+        let mut members: Vec<u32> = self.members(number).collect();
+        setup.gram.arrange(&mut members);
+        let rows = gather(setup.gram.rows(), &members);
+        let targets = match self.targets {
             Targets::Values(values) => gather(values, &rows),
             _ => rows
                 .iter()
-                .map(|&row| if self.data.class_of(row) == first { 1.0 } else { -1.0 })
+                .map(|&row| if self.targets.class_of(row) == first { 1.0 } else { -1.0 })
                 .collect(),
         };
-        let solver = Solver::new(gram, &members, settings, workspace)?;
-        let mut trainer = Trainer {
-            context,
-            gram,
-            members: &members,
-            targets,
-            settings,
-            solver,
-            last: (0.0, 1.0),
-        };
+        let mut trainer = Trainer { solver: Solver::new(setup, &members, workspace)?, targets };
+        trainer.solver.scores.work.problems_with_cells =
+            setup.gram.evaluator().is_some_and(|e| e.has_cells()).into();
         let mut seed = self.seed((first, second), &rows);
-        let fit = |&Run { formulation, weights }: &Run| {
-            let weights: Vec<f64> =
-                rows.iter().map(|&row| weights[row as usize].max(0.0)).collect();
-            let mut machine = trainer.fit(formulation, &weights, &mut seed)?;
-            if let Some(folds) = self.options.folds.filter(|_| first != second) {
-                let folds = gather(folds, &rows);
-                trainer.calibrate((formulation, &weights), &folds, &mut machine, seed.as_ref())?;
-            }
-            context.report(|progress| progress.done += 1);
-            Ok(machine)
-        };
-        self.runs.iter().map(fit).collect()
+        let folds =
+            self.options.folds.filter(|_| first != second).map(|folds| gather(folds, &rows));
+        for (index, run) in self.runs.iter().enumerate() {
+            let slack: Vec<f64> = rows.iter().map(|&row| run.weight(&self.targets, row)).collect();
+            let likelihood = if folds.is_some() { gather(run.weights, &rows) } else { Vec::new() };
+            let weights = Weights {
+                slack: &slack,
+                calibration: folds.as_deref().map(|folds| (folds, &likelihood[..])),
+            };
+            let turn = turn.share(((self.runs.len() - index) as f64).recip());
+            let (machine, rest) =
+                trainer.fit(turn, run.formulation, weights, &mut seed, resume.take())?;
+            self.enter(index, number, machine, std::mem::take(&mut trainer.solver.scores.work));
+            resume = rest.filter(|_| self.runs.len() == 1);
+        }
+        // Only the pairs that the fit's own deadline stopped keep their scores, and they are few.
+        if let Some(resume) = resume
+            .as_mut()
+            .filter(|_| self.whole.context.is_late() && self.options.keeps_checkpoint)
+        {
+            resume.scores = Some(trainer.solver.scores.into_state());
+        }
+        Ok(resume)
+    }
+
+    /// The constant machine of a pair for which there was no time at all.
+    fn majority(&self, run: usize, number: u32) -> Machine {
+        let ((first, second), masses) = (self.pair(number), &self.masses[run]);
+        let [a, b] =
+            [first, second].map(|class| masses[class] * self.runs[run].class_weight(class));
+        let (violation, bound) = (f64::INFINITY, f64::INFINITY);
+        let outcome = Outcome { status: Status::OutOfTime, violation, bound, ..Outcome::default() };
+        let score = (a - b) / (a + b).max(f64::MIN_POSITIVE);
+        let sigmoid = self.options.folds.map(|_| Sigmoid::of_shares(masses[first], masses[second]));
+        Machine { sigmoid, ..Machine::constant(score, outcome) }
     }
 
     /// The earlier model's coefficients for a pair, by its rows, if it has the right shape.
     fn seed(&self, pair: (usize, usize), rows: &[u32]) -> Option<Seed> {
-        let Start { support, coefficients, c } = self.options.start?;
-        if coefficients.classes() != self.starts.len() - 1 || coefficients.count() != support.len()
-        {
+        let EarlierModel { support, coefficients, c } = self.options.earlier?;
+        let suits = coefficients.is_sound() && coefficients.classes() == self.starts.len() - 1;
+        if !suits || coefficients.count() != support.len() {
             return None;
         }
         let mut by_row: HashMap<u32, f64> = HashMap::new();
         for (columns, line) in coefficients.parts(pair) {
             by_row.extend(support[columns.clone()].iter().zip(&coefficients.line(line)[columns]));
         }
-        let seed = rows.iter().map(|row| by_row.get(row).copied().unwrap_or(0.0)).collect();
         let divided = matches!(self.runs[0].formulation, Formulation::NuClassifier { .. });
-        Some((seed, if divided { f64::NAN } else { c }))
+        Some(Seed {
+            coefficients: rows.iter().map(|row| by_row.get(row).copied().unwrap_or(0.0)).collect(),
+            scale: if divided { Scale::DividedByMargin } else { Scale::C(c) },
+        })
     }
 }

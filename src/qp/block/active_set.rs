@@ -6,9 +6,8 @@
 //! and factored. A variable that would make it singular moves along the flat direction until
 //! some variable meets a bound, as in the simplex method.
 
-use super::block::{Block, Ending};
-use super::cholesky::Cholesky;
-use super::meter::Meter;
+use super::cholesky::UpdatableCholesky;
+use super::{Block, Ending, Tally};
 use crate::Result;
 use crate::simd::slices::add_scaled;
 use crate::simd::{Real, vectorized};
@@ -20,41 +19,34 @@ const IDLE_STEPS: usize = 24;
 /// A flat direction is a ray only if the objective falls this fast along it; less is rounding.
 const RAY_SLOPE: f64 = 1e-4;
 
-/// A rough count of the cycles that [`solve`] would take from here.
-pub fn cycles<T: Real>(block: &Block<T>) -> f64 {
-    let (free, len) = (block.free_count() as f64, block.len() as f64);
-    let step = 500.0 + 3.0 * len + free * (40.0 + free / 2.0 + len / 5.0);
-    // Beside the free variables that must leave, a share of all may have yet to enter.
-    free * free * (20.0 + free / 18.0) + (10.0 + free / 2.0 + len / 2.0) * step
-}
-
-pub fn solve<T: Real>(block: &mut Block<T>, tolerance: f64, meter: &mut Meter) -> Result<Ending> {
-    let mut face = Face::new(block, meter)?;
-    let mut pull = vec![0.0; block.len()];
+/// Lowers the gap to `tolerance`.
+pub fn solve<T: Real>(block: &mut Block<T>, tolerance: f64, tally: &mut Tally) -> Result<Ending> {
+    let mut face = Face::new(block, tally)?;
+    let mut product = vec![0.0; block.len()];
     let (mut idle, mut flat_member) = (0, None);
     for _ in 0..100 + 20 * block.len() {
-        meter.look_up()?;
-        if meter.limit().is_some() {
+        tally.context.check_interrupt()?;
+        if tally.is_out_of_steps() {
             return Ok(Ending::Done);
         }
         let moves = face.newton_direction(block);
-        block.multiply(meter.context, &moves, &mut pull)?;
-        let Some((slope, curvature, best)) = line_search(block, &moves, &pull) else {
+        block.multiply(tally.context, &moves, &mut product)?;
+        let Some((slope, curvature, best)) = line_search(block, &moves, &product) else {
             return Ok(Ending::Ray);
         };
         let (length, blocker) = if best > 0.0 { block.advance(&moves, best) } else { (0.0, None) };
         if length > 0.0 {
-            vectorized!(_ => add_scaled(&mut block.scores, -length, &pull));
-            meter.step(length * (slope - 0.5 * length * curvature));
+            vectorized!(_ => add_scaled(&mut block.scores, -length, &product));
+            tally.step(length * (slope - 0.5 * length * curvature));
         }
         let outsider = flat_member.take().inspect(|_| face.pop());
         idle += 1;
         if let Some(index) = blocker {
-            face.release(block, index, outsider, meter)?;
+            face.release(block, index, outsider, tally)?;
             idle = if length > 0.0 { 0 } else { idle };
         } else {
             let gap = block.gap();
-            meter.observe_block(gap);
+            tally.observe(gap);
             if gap <= tolerance {
                 return Ok(Ending::Done);
             }
@@ -67,7 +59,7 @@ pub fn solve<T: Real>(block: &mut Block<T>, tolerance: f64, meter: &mut Meter) -
             break;
         }
     }
-    Ok(Ending::Tired)
+    Ok(Ending::OverBudget)
 }
 
 /// The slope and the curvature along d, given H·d, and the best step if the box allowed it.
@@ -75,12 +67,12 @@ pub fn solve<T: Real>(block: &mut Block<T>, tolerance: f64, meter: &mut Meter) -
 fn line_search<T: Real>(
     block: &Block<T>,
     moves: &[(usize, f64)],
-    pull: &[f64],
+    product: &[f64],
 ) -> Option<(f64, f64, f64)> {
     let (mut slope, mut curvature, mut noise, mut size, mut open) = (0.0, 0.0, 0.0, 0.0, false);
     for &(i, direction) in moves.iter().filter(|(_, direction)| *direction != 0.0) {
         slope += direction * block.scores[i];
-        curvature += direction * pull[i];
+        curvature += direction * product[i];
         noise += FLAT_ROUNDINGS * T::ROUNDOFF * direction * direction * block.entry(i, i).abs();
         size += direction.abs();
         open |= block.bound_toward(i, direction).is_infinite();
@@ -98,20 +90,20 @@ struct Face {
     /// The anchor of each variable's group.
     anchors: Vec<usize>,
     members: Vec<usize>,
-    factor: Cholesky,
+    factor: UpdatableCholesky,
 }
 
 impl Face {
-    fn new<T: Real>(block: &Block<T>, meter: &mut Meter) -> Result<Self> {
+    fn new<T: Real>(block: &Block<T>, tally: &mut Tally) -> Result<Self> {
         let mut face =
-            Self { anchors: Vec::new(), members: Vec::new(), factor: Cholesky::default() };
+            Self { anchors: Vec::new(), members: Vec::new(), factor: UpdatableCholesky::default() };
         for group in &block.groups {
             face.anchors.resize(group.end, roomiest(block, group.clone()).unwrap_or(0));
         }
         let mut free: Vec<usize> = (0..block.len()).filter(|&i| block.room(i) > 0.0).collect();
         // Those likely to leave come last, where leaving is cheapest.
         free.sort_by(|&i, &j| block.room(j).total_cmp(&block.room(i)));
-        face.extend(block, free, meter)?;
+        face.extend(block, free, tally)?;
         Ok(face)
     }
 
@@ -120,10 +112,10 @@ impl Face {
         &mut self,
         block: &Block<T>,
         candidates: Vec<usize>,
-        meter: &mut Meter,
+        tally: &mut Tally,
     ) -> Result<()> {
         for candidate in candidates {
-            meter.look_up()?;
+            tally.context.check_interrupt()?;
             if candidate != self.anchors[candidate] && !self.push(block, candidate) {
                 self.pop();
             }
@@ -151,13 +143,14 @@ impl Face {
         self.factor.remove(self.members.len());
     }
 
-    /// Lets go of a variable that met a bound, in whose place `outsider` may now fit.
+    /// Removes a variable that met a bound. `outsider`, which had no curvature, may now have some.
+    /// If the variable was an anchor, another takes its place and the factor is built anew.
     fn release<T: Real>(
         &mut self,
         block: &Block<T>,
         index: usize,
         outsider: Option<usize>,
-        meter: &mut Meter,
+        tally: &mut Tally,
     ) -> Result<()> {
         let mut candidates = Vec::from_iter(outsider.filter(|&outsider| outsider != index));
         if let Some(place) = self.members.iter().position(|&member| member == index) {
@@ -165,15 +158,15 @@ impl Face {
             self.factor.remove(place);
         } else if self.anchors[index] == index {
             candidates.splice(0..0, std::mem::take(&mut self.members));
-            self.factor = Cholesky::default();
+            self.factor = UpdatableCholesky::default();
             let peers = candidates.iter().copied().filter(|&peer| self.anchors[peer] == index);
-            let heir = roomiest(block, peers).unwrap_or(index);
+            let successor = roomiest(block, peers).unwrap_or(index);
             self.anchors
                 .iter_mut()
                 .filter(|anchor| **anchor == index)
-                .for_each(|anchor| *anchor = heir);
+                .for_each(|anchor| *anchor = successor);
         }
-        self.extend(block, candidates, meter)
+        self.extend(block, candidates, tally)
     }
 
     /// The move to the minimum of the face, as (variable, change), anchors included.

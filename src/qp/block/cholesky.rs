@@ -6,11 +6,11 @@ use crate::simd::vectorized;
 
 /// L with LLᵀ = A. Column j holds the entries from its diagonal down.
 #[derive(Default)]
-pub struct Cholesky {
+pub struct UpdatableCholesky {
     columns: Vec<Vec<f64>>,
 }
 
-impl Cholesky {
+impl UpdatableCholesky {
     /// Adds a last row to A: `row`, then `diagonal`. A pivot under `floor` is raised to it.
     /// Returns whether the pivot was sound.
     pub fn push(&mut self, mut row: Vec<f64>, diagonal: f64, floor: f64) -> bool {
@@ -54,5 +54,22 @@ impl Cholesky {
             let solved = b[j];
             add_scaled(&mut b[j + 1..], -solved, &column[1..]);
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_factor_with_a_row_removed_solves_the_smaller_system() {
+        let entry = |i: usize, j: usize| 1.0 / (1 + i.abs_diff(j)) as f64;
+        let mut factor = UpdatableCholesky::default();
+        (0..6).for_each(|i| assert!(factor.push((0..i).map(|j| entry(i, j)).collect(), 1.0, 0.0)));
+        factor.remove(2);
+        let kept = [0, 1, 3, 4, 5];
+        let mut b = kept.map(|i| kept.iter().map(|&j| entry(i, j) * j as f64).sum());
+        factor.solve(&mut b);
+        assert!(b.iter().zip(kept).all(|(x, j): (&f64, usize)| (x - j as f64).abs() < 1e-12));
     }
 }

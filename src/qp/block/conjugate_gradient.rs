@@ -4,11 +4,9 @@
 //! free variables has settled, conjugate directions remove those one by one. A variable that meets
 //! its bound leaves the set, and the direction is projected onto what remains.
 
-use super::block::Block;
-use super::meter::Meter;
-use super::projection::clip;
+use super::{Block, Tally};
 use crate::Result;
-use crate::simd::slices::{add_scaled, dot};
+use crate::simd::slices::{add_scaled, clip, dot};
 use crate::simd::{Real, vectorized};
 
 /// Steps end once the free scores agree this much better than the whole block's, since a bound
@@ -16,30 +14,31 @@ use crate::simd::{Real, vectorized};
 const SETTLED: f64 = 0.3;
 
 /// Takes steps while they pay, and returns the rows of the matrix that they read.
-pub fn polish_face<T: Real>(
+pub fn descend_on_face<T: Real>(
     block: &mut Block<T>,
     tolerance: f64,
-    meter: &mut Meter,
+    tally: &mut Tally,
 ) -> Result<usize> {
     let len = block.len();
     let mut free: Vec<f64> = (0..len).map(|i| f64::from(block.room(i) > 0.0)).collect();
-    let (mut direction, mut pull, mut residual) = (vec![0.0; len], vec![0.0; len], vec![0.0; len]);
+    let (mut direction, mut product, mut residual) =
+        (vec![0.0; len], vec![0.0; len], vec![0.0; len]);
     let (mut curvature, mut rows_read) = (0.0, 0);
     for _ in 0..len {
-        meter.look_up()?;
+        tally.context.check_interrupt()?;
         residual.copy_from_slice(&block.scores);
         onto_face(block, &free, &mut residual);
         let (spread, gap) = (
             2.0 * residual.iter().fold(0.0, |most, r| clip(r.abs(), most, f64::INFINITY)),
             block.gap(),
         );
-        meter.observe_block(gap);
-        if gap <= tolerance || spread < SETTLED * gap || meter.limit().is_some() {
+        tally.observe(gap);
+        if gap <= tolerance || spread < SETTLED * gap || tally.is_out_of_steps() {
             break;
         }
         // Hestenes and Stiefel's factor makes the new direction conjugate to the last.
         let factor = if curvature > 0.0 {
-            -vectorized!(_ => dot(&residual, &pull)) / curvature
+            -vectorized!(_ => dot(&residual, &product)) / curvature
         } else {
             0.0
         };
@@ -49,16 +48,17 @@ pub fn polish_face<T: Real>(
         onto_face(block, &free, &mut direction);
         let moves: Vec<(usize, f64)> =
             direction.iter().copied().enumerate().filter(|step| step.1 != 0.0).collect();
-        block.multiply(meter.context, &moves, &mut pull)?;
+        block.multiply(tally.context, &moves, &mut product)?;
         rows_read += moves.len();
         let slope;
-        (slope, curvature) = vectorized!(_ => (dot(&direction, &residual), dot(&direction, &pull)));
+        (slope, curvature) =
+            vectorized!(_ => (dot(&direction, &residual), dot(&direction, &product)));
         if !(slope > 0.0 && curvature > 0.0 && (slope / curvature).is_finite()) {
             break;
         }
         let (length, blocker) = block.advance(&moves, slope / curvature);
-        vectorized!(_ => add_scaled(&mut block.scores, -length, &pull));
-        meter.step(length * (slope - 0.5 * length * curvature));
+        vectorized!(_ => add_scaled(&mut block.scores, -length, &product));
+        tally.step(length * (slope - 0.5 * length * curvature));
         if let Some(index) = blocker {
             free[index] = 0.0;
         }

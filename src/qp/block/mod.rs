@@ -1,179 +1,175 @@
-//! The program restricted to a few variables, whose matrix H = K + D is held whole.
+//! Solvers for a block: the program over a few variables, with the others fixed.
+//!
+//! [`Block::solve`] is a pure function from a block to a step, so several can run at once. It runs
+//! a first-order method, and hands over to the active-set method once that would have been cheaper.
 
-use std::ops::Range;
+mod active_set;
+mod cholesky;
+mod conjugate_gradient;
+mod matrix;
+mod projected_gradient;
+mod smo;
+mod tally;
 
-use fearless_simd::prelude::*;
+pub use matrix::{Block, matrix_shape};
+pub use tally::Record;
+use tally::Tally;
 
-use super::meter::Meter;
-use super::projection::clip;
-use super::{Method, active_set, projected_gradient, smo};
 use crate::Result;
-use crate::runtime::Context;
-use crate::simd::{Real, Vector, constant, load_padded, vectorized};
+use crate::plan::{Method, Work};
+use crate::runtime::{Context, in_time};
+use crate::simd::Real;
+use crate::simd::slices::ExactSum;
 
-/// How many times the active-set method's cost a solver that the user named may spend first.
-const CHOSEN_PATIENCE: f64 = 20.0;
-/// Columns in one task of a product.
-const TASK_COLUMNS: usize = 512;
-/// The gap to which a block is polished, relative to the size of its scores' terms.
-const POLISHED: f64 = 1e-14;
+/// The gap that counts as full precision, relative to the size of the scores' terms.
+const FULL_PRECISION: f64 = 1e-14;
+
+/// How a block is to be solved.
+#[derive(Debug, Clone, Copy)]
+pub struct Request {
+    pub method: Method,
+    /// The gap to reach.
+    pub tolerance: f64,
+    /// The multiple of the active-set method's cost that the first-order method may spend.
+    pub patience: f64,
+    pub max_steps: u64,
+    /// Whether to go on to float64's full precision.
+    pub full_precision: bool,
+    pub history: bool,
+}
 
 /// How a block solver ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
-    /// The gap is within the tolerance, or a limit of the whole solve was reached.
+    /// The gap is within the tolerance, or the steps or the time ran out.
     Done,
-    /// The solver is getting nowhere at a fair price.
-    Tired,
+    /// The method has spent what it may, or can make no more progress.
+    OverBudget,
     /// The objective falls without end along a feasible ray.
     Ray,
 }
 
-pub struct Block<'a, T> {
-    /// H by rows, `stride` apart. The stride is a multiple of every vector's length.
-    pub matrix: &'a [T],
-    pub stride: usize,
+/// The result of a block's solve.
+pub struct Step {
+    /// The new values of the variables, feasible unless the ending is a ray.
     pub beta: Vec<f64>,
-    /// The negative gradient, less any constant for each group.
-    pub scores: Vec<f64>,
-    pub lower: Vec<f64>,
-    pub upper: Vec<f64>,
-    pub groups: Vec<Range<usize>>,
+    pub ending: Ending,
+    pub steps: u64,
+    /// How far the objective fell.
+    pub decrease: f64,
+    /// Whether the first-order method had to hand over.
+    pub used_active_set: bool,
+    pub work: Work,
+    pub history: Vec<Record>,
 }
 
-impl<'a, T: Real> Block<'a, T> {
-    /// Lowers the gap to `tolerance` with the given method, and with the active-set method
-    /// once that would have been cheaper.
-    pub fn solve(&mut self, method: Method, tolerance: f64, meter: &mut Meter) -> Result<Ending> {
-        let patience =
-            if method == Method::Auto || meter.needed_newton { 1.0 } else { CHOSEN_PATIENCE };
-        let ending = match method {
-            Method::Auto | Method::Smo => smo::solve(self, tolerance, patience, meter)?,
+impl<T: Real> Block<'_, T> {
+    /// Lowers the block's gap. At the context's deadline, it returns the step so far.
+    pub fn solve(mut self, context: &Context, request: Request) -> Result<Step> {
+        let Request { method, tolerance, patience, max_steps, .. } = request;
+        let history = request.history.then(Vec::new);
+        let tally = &mut Tally { context, steps: 0, max_steps, decrease: 0.0, history };
+        let (start, mut work) = (self.beta.clone(), Work::default());
+        let finished = |ending| in_time(ending).map(|ending| ending.unwrap_or(Ending::Done));
+
+        let (ending, count) = match method {
+            Method::Auto | Method::Smo => {
+                (smo::solve(&mut self, tolerance, patience, tally), &mut work.smo_steps)
+            }
             Method::ProjectedGradient => {
-                projected_gradient::accelerated(self, tolerance, patience, meter)?
+                let ending = projected_gradient::accelerated(&mut self, tolerance, patience, tally);
+                (ending, &mut work.gradient_steps)
             }
             Method::PlainGradient { lipschitz } => {
-                return projected_gradient::plain(self, tolerance, lipschitz, meter);
+                let ending = projected_gradient::plain(&mut self, tolerance, lipschitz, tally);
+                (ending, &mut work.gradient_steps)
             }
         };
-        if ending != Ending::Tired {
-            return Ok(ending);
+        let (mut ending, first_order_steps) = (finished(ending)?, tally.steps);
+        *count = first_order_steps;
+        let textbook = matches!(method, Method::PlainGradient { .. });
+        let used_active_set = ending == Ending::OverBudget && !textbook;
+        if used_active_set {
+            ending = finished(active_set::solve(&mut self, tolerance, tally))?;
         }
-        meter.needed_newton = true;
-        active_set::solve(self, tolerance, meter)
-    }
-
-    /// Takes a solved block to the exact optimum of its face.
-    pub fn polish(&mut self, meter: &mut Meter) -> Result<Ending> {
-        let terms: f64 = (0..self.len()).map(|i| (self.beta[i] * self.entry(i, i)).abs()).sum();
-        active_set::solve(self, POLISHED * terms, meter)
-    }
-
-    #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.beta.len()
-    }
-
-    /// A row of H, with its padding.
-    #[inline(always)]
-    pub fn row(&self, index: usize) -> &'a [T] {
-        &self.matrix[index * self.stride..][..self.stride]
-    }
-
-    #[inline(always)]
-    pub fn entry(&self, i: usize, j: usize) -> f64 {
-        self.matrix[i * self.stride + j].to_f64()
-    }
-
-    /// The distance of a variable from its nearer bound.
-    #[inline(always)]
-    pub fn room(&self, index: usize) -> f64 {
-        (self.upper[index] - self.beta[index]).min(self.beta[index] - self.lower[index])
-    }
-
-    pub fn free_count(&self) -> usize {
-        (0..self.len()).filter(|&index| self.room(index) > 0.0).count()
-    }
-
-    pub fn gap(&self) -> f64 {
-        let gaps = self.groups.iter().map(|group| vectorized!(simd => self.group_gap(simd, group)));
-        gaps.fold(f64::NEG_INFINITY, f64::max)
-    }
-
-    #[inline(always)]
-    fn group_gap<S: Simd>(&self, simd: S, group: &Range<usize>) -> f64 {
-        let far = constant::<f64, S>(simd, f64::INFINITY);
-        let (mut top, mut bottom) = (-far, far);
-        // The padding is a variable fixed at zero.
-        for at in group.clone().step_by(Vector::<f64, S>::LEN) {
-            let beta = load_padded(simd, &self.beta[..group.end], at);
-            let score = load_padded(simd, &self.scores[..group.end], at);
-            let rises = beta.simd_lt(load_padded(simd, &self.upper[..group.end], at));
-            let falls = beta.simd_gt(load_padded(simd, &self.lower[..group.end], at));
-            top = top.max(rises.select(score, -far));
-            bottom = bottom.min(falls.select(score, far));
+        if request.full_precision && ending == Ending::Done {
+            let terms: f64 = (0..self.len()).map(|i| (self.beta[i] * self.entry(i, i)).abs()).sum();
+            ending = finished(active_set::solve(&mut self, FULL_PRECISION * terms, tally))?;
         }
-        top.reduce_max() - bottom.reduce_min()
+        work.active_set_steps = tally.steps - first_order_steps;
+
+        if !self.beta.iter().all(|beta| beta.is_finite()) {
+            ending = Ending::Ray;
+        } else if !textbook {
+            self.remove_rounding(&start);
+        }
+        self.beta.truncate(start.len() - usize::from(self.has_slack));
+        let (steps, decrease) = (tally.steps, tally.decrease);
+        let history = tally.history.take().unwrap_or_default();
+        Ok(Step { beta: self.beta, ending, steps, decrease, used_active_set, work, history })
     }
 
-    /// The longest step along d that stays in the box, and the place in `moves` of what limits it.
-    pub fn room_along(&self, moves: &[(usize, f64)]) -> (f64, Option<usize>) {
-        let (mut room, mut limit) = (f64::INFINITY, None);
-        for (place, &(i, direction)) in moves.iter().enumerate() {
-            let distance = (self.bound_toward(i, direction) - self.beta[i]).abs();
-            if distance < room * direction.abs() {
-                (room, limit) = (distance / direction.abs(), Some(place));
+    /// Puts values that are a few roundings from a bound onto it, and then gives the drift of each
+    /// group's sum to the variable that moved and is farthest from its bounds.
+    fn remove_rounding(&mut self, start: &[f64]) {
+        let largest = self.beta.iter().chain(start).fold(0.0f64, |most, beta| most.max(beta.abs()));
+        for (beta, (&lower, &upper)) in self.beta.iter_mut().zip(self.lower.iter().zip(&self.upper))
+        {
+            let rounding = 4.0 * f64::EPSILON * largest.min(upper - lower);
+            let near = [lower, upper].into_iter().find(|bound| (*beta - bound).abs() <= rounding);
+            *beta = near.unwrap_or(*beta);
+        }
+        for group in self.groups.clone() {
+            let drift = ExactSum::of(group.clone().flat_map(|i| [self.beta[i], -start[i]]));
+            let moved = group.filter(|&i| self.beta[i] != start[i]);
+            let roomiest = moved.max_by(|&i, &j| self.room(i).total_cmp(&self.room(j)));
+            if let Some(index) = roomiest.filter(|&i| self.room(i) > 2.0 * drift.abs()) {
+                self.beta[index] -= drift;
             }
         }
-        (room, limit)
     }
+}
 
-    #[inline(always)]
-    pub fn bound_toward(&self, index: usize, direction: f64) -> f64 {
-        [self.lower[index], self.upper[index]][usize::from(direction > 0.0)]
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::qp::Variable;
+    use crate::testing::noise;
 
-    /// Moves β along d by `length`, or as far as the box allows. Returns the length taken, and the
-    /// variable that met its bound. The caller owes the scores the change.
-    pub fn advance(&mut self, moves: &[(usize, f64)], length: f64) -> (f64, Option<usize>) {
-        let (room, limit) = self.room_along(moves);
-        let (taken, limit) =
-            (length.min(room), limit.filter(|_| room <= length).map(|place| moves[place]));
-        for &(i, direction) in moves {
-            self.beta[i] = clip(self.beta[i] + taken * direction, self.lower[i], self.upper[i]);
+    /// With H = I the optimum is a projection: β = clip(p − level).
+    #[test]
+    fn every_method_finds_the_projection_with_an_equality_and_without() -> Result<()> {
+        let p = noise(50, 3);
+        let variable =
+            |&linear: &f64| Variable { linear, lower: -0.3, upper: 0.5, ridge: 1.0, group: 0 };
+        let variables: Vec<_> = p.iter().map(variable).collect();
+        let plain = Method::PlainGradient { lipschitz: 1.0 };
+        for (method, patience) in
+            [(Method::Smo, 1e9), (Method::Smo, 0.0), (Method::ProjectedGradient, 1e9), (plain, 1.0)]
+        {
+            for equalities in [0, 1] {
+                let (height, stride) = matrix_shape(50, equalities == 1);
+                let mut matrix = vec![0.0f64; height * stride];
+                let block =
+                    Block::new(&mut matrix, &variables, vec![0.0; 50], p.clone(), equalities);
+                let (tolerance, max_steps) = (1e-10, u64::MAX);
+                let request = Request {
+                    method,
+                    tolerance,
+                    patience,
+                    max_steps,
+                    full_precision: false,
+                    history: false,
+                };
+                let beta = block.solve(&Context::default(), request)?.beta;
+                let free = (0..50).find(|&i| variables[i].is_free(beta[i])).unwrap();
+                let level = p[free] - beta[free];
+                assert!(
+                    if equalities == 1 { beta.iter().sum::<f64>() } else { level }.abs() < 1e-9
+                );
+                assert!((0..50).all(|i| (beta[i] - (p[i] - level).clamp(-0.3, 0.5)).abs() < 1e-9));
+            }
         }
-        if let Some((i, direction)) = limit {
-            self.beta[i] = self.bound_toward(i, direction);
-        }
-        (taken, limit.map(|(i, _)| i))
-    }
-
-    /// out = H·d, for d given by its nonzeros.
-    pub fn multiply(
-        &self,
-        context: &Context,
-        moves: &[(usize, f64)],
-        out: &mut [f64],
-    ) -> Result<()> {
-        let work = 2 * moves.len() * out.len();
-        context.for_each(out.chunks_mut(TASK_COLUMNS).enumerate(), work, |(task, out)| {
-            let len = out.len();
-            let part = |row: usize| &self.row(row)[task * TASK_COLUMNS..][..len];
-            out.fill(0.0);
-            vectorized!(_ => {
-                let (fours, rest) = moves.as_chunks::<4>();
-                for &[(i, a), (j, b), (k, c), (l, d)] in fours {
-                    let (i, j, k, l) = (part(i), part(j), part(k), part(l));
-                    for at in 0..len {
-                        out[at] += (a * i[at].to_f64() + b * j[at].to_f64())
-                            + (c * k[at].to_f64() + d * l[at].to_f64());
-                    }
-                }
-                for &(row, factor) in rest {
-                    out.iter_mut().zip(part(row)).for_each(|(out, h)| *out += factor * h.to_f64());
-                }
-            });
-            Ok(())
-        })
+        Ok(())
     }
 }

@@ -4,18 +4,17 @@
 //! The accelerated form steps from an extrapolated point (Nesterov), drops its momentum when that
 //! points uphill (O'Donoghue and Candès, 2015), and lets L follow the curvature that it meets.
 
-use super::block::{Block, Ending};
-use super::meter::Meter;
-use super::projection::{Slice, Values};
-use super::{active_set, conjugate_gradient};
+use super::{Block, Ending, Tally, conjugate_gradient};
 use crate::Result;
+use crate::plan::cost;
+use crate::qp::projection::{Slice, Values};
 use crate::simd::slices::{ExactSum, dot};
 use crate::simd::{Real, vectorized};
 
 /// L shrinks by this after each step. Lower tries longer steps, and has more of them rejected.
 const RELAXATION: f64 = 0.9;
 /// After so many steps on nearly the same face, conjugate gradients take over for a while.
-const CALM_STEPS: usize = 6;
+const STEADY_STEPS: usize = 6;
 /// A gap that grows by this factor is running away.
 const RUNAWAY: f64 = 1e12;
 
@@ -24,20 +23,20 @@ pub fn plain<T: Real>(
     block: &mut Block<T>,
     tolerance: f64,
     lipschitz: f64,
-    meter: &mut Meter,
+    tally: &mut Tally,
 ) -> Result<Ending> {
-    let mut step = Step::new(block);
+    let mut step = Trial::new(block);
     loop {
         let gap = block.gap();
-        meter.observe_block(gap);
-        if gap <= tolerance || meter.limit().is_some() {
+        tally.observe(gap);
+        if gap <= tolerance || tally.is_out_of_steps() {
             return Ok(Ending::Done);
         }
-        step.propose(block, 0.0, lipschitz, meter)?;
+        step.propose(block, 0.0, lipschitz, tally)?;
         if step.moves.is_empty() || gap > RUNAWAY * step.first_gap {
-            return Ok(Ending::Tired);
+            return Ok(Ending::OverBudget);
         }
-        step.accept(block, meter);
+        step.accept(block, tally);
     }
 }
 
@@ -47,30 +46,30 @@ pub fn accelerated<T: Real>(
     block: &mut Block<T>,
     tolerance: f64,
     patience: f64,
-    meter: &mut Meter,
+    tally: &mut Tally,
 ) -> Result<Ending> {
-    let mut step = Step::new(block);
+    let mut step = Trial::new(block);
     let height = (0..block.len()).fold(0.0f64, |most, i| most.max(block.entry(i, i).abs()));
     let mut lipschitz = if height > 0.0 { height } else { 1.0 };
-    let (mut streak, mut calm, mut cycles, mut budget) = (0.0f64, 0, 0.0, 0.0);
+    let (mut streak, mut steady, mut cycles, mut budget) = (0.0f64, 0, 0.0, 0.0);
     loop {
         let gap = block.gap();
-        meter.observe_block(gap);
-        if gap <= tolerance || meter.limit().is_some() {
+        tally.observe(gap);
+        if gap <= tolerance || tally.is_out_of_steps() {
             return Ok(Ending::Done);
         }
         if cycles > budget {
-            budget = patience * active_set::cycles(block);
+            budget = patience * cost::active_set(block.len(), block.free_count());
         }
         if cycles > budget || gap > RUNAWAY * step.first_gap || lipschitz < T::ROUNDOFF * height {
-            return Ok(Ending::Tired);
+            return Ok(Ending::OverBudget);
         }
         let momentum = streak / (streak + 3.0);
-        step.propose(block, momentum, lipschitz, meter)?;
-        cycles += 600.0 + block.len() as f64 * (8.0 + step.moves.len() as f64 / 6.0);
-        let Bend { squared_length, curvature, along_motion } = step.bend(momentum);
+        step.propose(block, momentum, lipschitz, tally)?;
+        cycles += cost::gradient_step(block.len(), step.moves.len());
+        let Products { squared_length, curvature, along_motion } = step.products(momentum);
         if !(curvature + squared_length).is_finite() {
-            return Ok(Ending::Tired);
+            return Ok(Ending::OverBudget);
         }
         if curvature > lipschitz * squared_length {
             lipschitz = (1.5 * lipschitz).max(curvature / squared_length);
@@ -78,28 +77,27 @@ pub fn accelerated<T: Real>(
             streak = 0.0;
         } else {
             let crossings = step.crossings(block);
-            step.accept(block, meter);
+            step.accept(block, tally);
             streak = if along_motion < 0.0 { 0.0 } else { streak + 1.0 };
             lipschitz *= RELAXATION;
-            calm = if crossings <= 1 { calm + 1 } else { 0 };
-            if calm >= CALM_STEPS {
-                cycles += (conjugate_gradient::polish_face(block, tolerance, meter)? * block.len())
-                    as f64
-                    / 6.0;
-                (streak, calm) = (0.0, 0);
+            steady = if crossings <= 1 { steady + 1 } else { 0 };
+            if steady >= STEADY_STEPS {
+                let rows_read = conjugate_gradient::descend_on_face(block, tolerance, tally)?;
+                cycles += cost::block_product(block.len(), rows_read);
+                (streak, steady) = (0.0, 0);
             }
         }
     }
 }
 
 /// A trial step d, and the accepted one before it.
-struct Step {
+struct Trial {
     point: Vec<f64>,
     change: Vec<f64>,
     /// H·d
-    pull: Vec<f64>,
+    product: Vec<f64>,
     last_change: Vec<f64>,
-    last_pull: Vec<f64>,
+    last_product: Vec<f64>,
     moves: Vec<(usize, f64)>,
     totals: Vec<f64>,
     /// Each group's last multiplier, times L.
@@ -108,7 +106,7 @@ struct Step {
 }
 
 /// Products of e, the trial step as taken from the extrapolated point.
-struct Bend {
+struct Products {
     /// eᵀe
     squared_length: f64,
     /// eᵀHe
@@ -117,7 +115,7 @@ struct Bend {
     along_motion: f64,
 }
 
-impl Step {
+impl Trial {
     fn new<T: Real>(block: &Block<T>) -> Self {
         let zeros = || vec![0.0; block.len()];
         let total = |group: &std::ops::Range<usize>| {
@@ -126,9 +124,9 @@ impl Step {
         Self {
             point: zeros(),
             change: zeros(),
-            pull: zeros(),
+            product: zeros(),
             last_change: zeros(),
-            last_pull: zeros(),
+            last_product: zeros(),
             moves: Vec::new(),
             totals: block.groups.iter().map(total).collect(),
             levels: vec![0.0; block.groups.len()],
@@ -141,16 +139,16 @@ impl Step {
         block: &Block<T>,
         momentum: f64,
         lipschitz: f64,
-        meter: &mut Meter,
+        tally: &mut Tally,
     ) -> Result<()> {
-        meter.look_up()?;
+        tally.context.check_interrupt()?;
         let (len, length) = (block.len(), 1.0 / lipschitz);
         let (point, beta, scores) =
             (&mut self.point[..len], &block.beta[..len], &block.scores[..len]);
-        let (last_change, last_pull) = (&self.last_change[..len], &self.last_pull[..len]);
+        let (last_change, last_product) = (&self.last_change[..len], &self.last_product[..len]);
         vectorized!(_ => for i in 0..len {
             // Scores are linear in β, so the extrapolated point needs no product of its own.
-            let score = scores[i] - momentum * last_pull[i];
+            let score = scores[i] - momentum * last_product[i];
             point[i] = beta[i] + momentum * last_change[i] + length * score;
         });
         for ((group, &total), level) in block.groups.iter().zip(&self.totals).zip(&mut self.levels)
@@ -161,7 +159,7 @@ impl Step {
             );
             let slice = Slice { weights: Values::Constant(1.0), lower, upper, total };
             *level = lipschitz
-                * slice.project(meter.context, &mut point[group.clone()], *level * length)?;
+                * slice.project(tally.context, &mut point[group.clone()], *level * length)?;
         }
         self.moves.resize(len + 1, (0, 0.0));
         let mut count = 0;
@@ -171,19 +169,19 @@ impl Step {
             count += usize::from(*change != 0.0);
         }
         self.moves.truncate(count);
-        block.multiply(meter.context, &self.moves, &mut self.pull)
+        block.multiply(tally.context, &self.moves, &mut self.product)
     }
 
-    fn bend(&self, momentum: f64) -> Bend {
+    fn products(&self, momentum: f64) -> Products {
         let beyond = |now: &[f64], last: &[f64]| -> Vec<f64> {
             let pairs = now.iter().zip(last);
             vectorized!(_ => pairs.map(|(now, last)| now - momentum * last).collect())
         };
-        let (step, pull) =
-            (beyond(&self.change, &self.last_change), beyond(&self.pull, &self.last_pull));
-        vectorized!(_ => Bend {
+        let (step, product) =
+            (beyond(&self.change, &self.last_change), beyond(&self.product, &self.last_product));
+        vectorized!(_ => Products {
             squared_length: dot(&step, &step),
-            curvature: dot(&step, &pull),
+            curvature: dot(&step, &product),
             along_motion: dot(&step, &self.change),
         })
     }
@@ -200,20 +198,20 @@ impl Step {
 
     /// sᵀd − ½ dᵀHd
     fn decrease<T: Real>(&self, block: &Block<T>) -> f64 {
-        vectorized!(_ => dot(&self.change, &block.scores) - 0.5 * dot(&self.change, &self.pull))
+        vectorized!(_ => dot(&self.change, &block.scores) - 0.5 * dot(&self.change, &self.product))
     }
 
-    fn accept<T: Real>(&mut self, block: &mut Block<T>, meter: &mut Meter) {
-        meter.step(self.decrease(block));
+    fn accept<T: Real>(&mut self, block: &mut Block<T>, tally: &mut Tally) {
+        tally.step(self.decrease(block));
         // Keeping each group's level at zero spares the next projection a cancellation.
         for (group, level) in block.groups.iter().zip(&mut self.levels) {
             let (scores, level) = (&mut block.scores[group.clone()], std::mem::take(level));
-            vectorized!(_ => for (score, pull) in scores.iter_mut().zip(&self.pull[group.clone()]) {
-                *score -= pull + level;
+            vectorized!(_ => for (score, product) in scores.iter_mut().zip(&self.product[group.clone()]) {
+                *score -= product + level;
             });
         }
         std::mem::swap(&mut block.beta, &mut self.point);
         std::mem::swap(&mut self.change, &mut self.last_change);
-        std::mem::swap(&mut self.pull, &mut self.last_pull);
+        std::mem::swap(&mut self.product, &mut self.last_product);
     }
 }

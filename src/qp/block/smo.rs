@@ -6,15 +6,14 @@
 
 use fearless_simd::prelude::*;
 
-use super::active_set;
-use super::block::{Block, Ending};
-use super::meter::Meter;
+use super::{Block, Ending, Tally};
 use crate::Result;
 use crate::memory::Buffer;
+use crate::plan::cost;
 use crate::simd::{Real, Vector, constant, lanes_at, load, splat, store, vectorized};
 
-/// Steps between looks at the clock and at the work spent.
-const LOOK_STEPS: u64 = 64;
+/// Steps between two checks of the clock and of the work spent.
+const CHECK_STEPS: u64 = 64;
 /// A gap that grows by this factor is running away.
 const RUNAWAY: f64 = 1e12;
 
@@ -24,7 +23,7 @@ pub fn solve<T: Real>(
     block: &mut Block<T>,
     tolerance: f64,
     patience: f64,
-    meter: &mut Meter,
+    tally: &mut Tally,
 ) -> Result<Ending> {
     let (len, stride, groups) = (block.len(), block.stride, block.groups.len());
     // Scores in units of the gap, and curvatures in units of the diagonal, suit either precision.
@@ -43,7 +42,7 @@ pub fn solve<T: Real>(
             state.set_barriers(block, group, index);
         }
     }
-    let ending = vectorized!(simd => state.run(simd, block, tolerance, patience, meter));
+    let ending = vectorized!(simd => state.run(simd, block, tolerance, patience, tally));
     for (score, scaled) in block.scores.iter_mut().zip(state.scores) {
         *score = scaled.to_f64() * unit;
     }
@@ -59,7 +58,8 @@ fn pair_step(violation: f64, curvature: f64, room: f64) -> f64 {
 struct State<'a, T> {
     scores: &'a mut [T],
     diagonal: &'a mut [T],
-    /// For each group, against rising and then against falling: zero, or infinity where barred.
+    /// For each group, a line for rising and a line for falling. An entry is zero if the variable
+    /// is of that group and can move so, and otherwise infinity, which keeps it from being chosen.
     barriers: &'a mut [T],
     least_curvature: T,
     unit: f64,
@@ -73,10 +73,10 @@ impl<T: Real> State<'_, T> {
         block: &mut Block<T>,
         tolerance: f64,
         patience: f64,
-        meter: &mut Meter,
+        tally: &mut Tally,
     ) -> Result<Ending> {
         let groups = block.groups.len();
-        let step_cycles = 120.0 + (block.stride * size_of::<T>()) as f64 / 8.0;
+        let step_cycles = cost::smo_step(block.stride * size_of::<T>());
         let (mut group, mut settled_groups, mut steps) = (0, 0, 0);
         let mut budget = 0.0;
         let mut top = self.move_scores(simd, block, (0, 0), T::default(), group);
@@ -84,10 +84,10 @@ impl<T: Real> State<'_, T> {
             let (i, top_score) = top;
             let (j, bottom_score) = self.partner(simd, block, i, top_score, group);
             let gap = (top_score - bottom_score).to_f64();
-            meter.observe_block(gap * self.unit);
+            tally.observe(gap * self.unit);
             let mut step = 0.0;
             if gap * self.unit > tolerance {
-                if meter.limit().is_some() {
+                if tally.is_out_of_steps() {
                     return Ok(Ending::Done);
                 }
                 let violation = (top_score - self.scores[j]).to_f64() * self.unit;
@@ -98,7 +98,7 @@ impl<T: Real> State<'_, T> {
                     return Ok(Ending::Ray);
                 }
                 if gap > RUNAWAY || violation <= 0.0 || step <= 0.0 {
-                    return Ok(Ending::Tired);
+                    return Ok(Ending::OverBudget);
                 }
                 block.beta[i] = if step == rooms.0 {
                     block.upper[i]
@@ -112,7 +112,7 @@ impl<T: Real> State<'_, T> {
                 };
                 self.set_barriers(block, group, i);
                 self.set_barriers(block, group, j);
-                meter.step(step * (violation - 0.5 * step * curvature));
+                tally.step(step * (violation - 0.5 * step * curvature));
                 (settled_groups, steps) = (0, steps + 1);
             } else {
                 settled_groups += 1;
@@ -123,12 +123,12 @@ impl<T: Real> State<'_, T> {
             // The groups take turns.
             group = if group + 1 == groups { 0 } else { group + 1 };
             top = self.move_scores(simd, block, (i, j), T::from_f64(step / self.unit), group);
-            if steps % LOOK_STEPS == LOOK_STEPS - 1 {
-                meter.look_up()?;
+            if steps % CHECK_STEPS == CHECK_STEPS - 1 {
+                tally.context.check_interrupt()?;
                 if steps as f64 * step_cycles > budget {
-                    budget = patience * active_set::cycles(block);
+                    budget = patience * cost::active_set(block.len(), block.free_count());
                     if steps as f64 * step_cycles > budget {
-                        return Ok(Ending::Tired);
+                        return Ok(Ending::OverBudget);
                     }
                 }
             }

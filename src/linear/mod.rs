@@ -1,0 +1,143 @@
+//! Methods for linear models that keep the weights w, and never form the kernel matrix.
+//!
+//! [`Program`] states the problem. [`solve`] starts with [dual coordinate
+//! descent](coordinate_descent), which is fastest on well-conditioned data, and changes to
+//! [Newton's method](newton) once the plan finds that cheaper. The result has a [`Certificate`].
+
+mod certificate;
+mod coordinate_descent;
+mod face;
+mod lasso;
+mod newton;
+mod newton_system;
+mod program;
+mod smoothing;
+
+pub use certificate::Certificate;
+pub use program::{Intercept, Penalty, Program};
+
+use crate::Result;
+use crate::plan::{Goal, Plan, Status, Work};
+use crate::runtime::{Context, in_time};
+
+/// All that a solve needs in order to go on where it stopped.
+#[derive(Debug, Clone)]
+pub struct State {
+    /// The dual variables. Their sums need not be right yet.
+    pub beta: Vec<f64>,
+    /// The weights and the levels, as [`Program`] lays them out. Empty until a solve has begun.
+    pub point: Vec<f64>,
+    phase: Phase,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Phase {
+    Coordinates(coordinate_descent::Race),
+    /// With the width of the smoothing.
+    Newton {
+        width: f64,
+    },
+}
+
+impl State {
+    /// A start from these dual variables.
+    pub fn new(beta: Vec<f64>) -> Self {
+        Self { beta, point: Vec::new(), phase: Phase::Coordinates(Default::default()) }
+    }
+
+    /// A start at zero that skips coordinate descent.
+    pub fn for_newton(program: &Program) -> Self {
+        let (beta, point) = (vec![0.0; program.variables.len()], vec![0.0; program.len()]);
+        Self { beta, point, phase: Phase::Newton { width: f64::INFINITY } }
+    }
+
+    pub fn with_beta(self, beta: Vec<f64>) -> Self {
+        Self { beta, ..self }
+    }
+
+    /// A start for a program of the same shape as the one that this state is of. It keeps to the
+    /// method that won there.
+    pub fn carried_over_to(mut self, program: &Program) -> Self {
+        for (beta, variable) in self.beta.iter_mut().zip(program.variables) {
+            *beta = if beta.is_finite() { beta.clamp(variable.lower, variable.upper) } else { 0.0 };
+        }
+        if program.coupled {
+            // Clipping may have broken a row's sum, which shrinking its larger side restores.
+            for row in self.beta.chunks_mut(program.per_row) {
+                let [above, below] =
+                    [1.0, -1.0].map(|side| row.iter().map(|b| (side * b).max(0.0)).sum::<f64>());
+                let shrunk =
+                    |beta: f64| beta * (above.min(below) / if beta > 0.0 { above } else { below });
+                row.iter_mut().filter(|beta| **beta != 0.0).for_each(|beta| *beta = shrunk(*beta));
+            }
+        }
+        let phase = match self.phase {
+            Phase::Coordinates(_) => Phase::Coordinates(Default::default()),
+            Phase::Newton { .. } => Phase::Newton { width: f64::INFINITY },
+        };
+        Self { phase, ..self }
+    }
+}
+
+/// How a solve ended.
+pub struct Outcome {
+    pub status: Status,
+    /// The passes of coordinate descent, and the Newton steps.
+    pub steps: u64,
+    /// Present unless a limit stopped the solve, or neither method suits the program.
+    pub certificate: Option<Certificate>,
+}
+
+/// Counts the steps against their limit, and the other work.
+struct Counter<'a> {
+    steps: u64,
+    goal: Goal,
+    work: &'a mut Work,
+}
+
+impl Counter<'_> {
+    fn is_out_of_steps(&self) -> bool {
+        self.steps >= self.goal.max_steps
+    }
+}
+
+/// Improves `state` until it is certified, or a limit or float64's precision stops it.
+pub fn solve(
+    context: &Context,
+    program: &Program,
+    plan: &Plan,
+    state: &mut State,
+    goal: Goal,
+    work: &mut Work,
+) -> Result<Outcome> {
+    let counter = &mut Counter { steps: 0, goal, work };
+    if state.point.is_empty() {
+        state.point = vec![0.0; program.len()];
+    }
+    let ended = in_time(race(context, program, plan, state, counter))?;
+    let status = match &ended {
+        None => Status::OutOfTime,
+        Some(Some(certificate)) if certificate.bound <= goal.tol => Status::Converged,
+        Some(None) if counter.is_out_of_steps() => Status::OutOfSteps,
+        Some(_) => Status::Stalled,
+    };
+    Ok(Outcome { status, steps: counter.steps, certificate: ended.flatten() })
+}
+
+fn race(
+    context: &Context,
+    program: &Program,
+    plan: &Plan,
+    state: &mut State,
+    counter: &mut Counter,
+) -> Result<Option<Certificate>> {
+    if program.penalty == Penalty::L1 && matches!(state.phase, Phase::Coordinates(_)) {
+        // The dual of an L1 penalty has a constraint for each feature, so no coordinate can move.
+        state.phase = Phase::Newton { width: f64::INFINITY };
+    }
+    let certified = coordinate_descent::solve(context, program, plan, state, counter)?;
+    if certified.is_some() || !program.is_coercive() {
+        return Ok(certified);
+    }
+    newton::solve(context, program, plan, state, counter)
+}

@@ -1,0 +1,120 @@
+//! What the methods cost, in rough CPU cycles. Only the ratios matter.
+
+use super::Plan;
+use super::tuning::*;
+
+/// The cycles for one multiply-add in a large dense product or factorisation.
+const DENSE_CYCLES: f64 = 0.09;
+
+/// One SMO step on a block whose rows have so many bytes.
+pub fn smo_step(row_bytes: usize) -> f64 {
+    120.0 + row_bytes as f64 / 8.0
+}
+
+/// A product of so many of a block's rows with a vector.
+pub fn block_product(len: usize, rows: usize) -> f64 {
+    len as f64 * rows as f64 / 6.0
+}
+
+/// One projected-gradient step that moves so many variables.
+pub fn gradient_step(len: usize, moved: usize) -> f64 {
+    600.0 + 8.0 * len as f64 + block_product(len, moved)
+}
+
+/// The active-set method on a block of `len` variables, from a point with so many free.
+pub fn active_set(len: usize, free: usize) -> f64 {
+    let (free, len) = (free as f64, len as f64);
+    let step = 500.0 + 3.0 * len + free * (40.0 + free / 2.0 + len / 5.0);
+    // Beside the free variables that must leave, a share of all may have yet to enter.
+    free * free * (20.0 + free / 18.0) + (10.0 + free / 2.0 + len / 2.0) * step
+}
+
+/// Whether the outer product of a vector with so many nonzeros among `len` entries is cheaper entry
+/// by entry than within a dense product.
+#[inline]
+pub fn prefers_sparse_outer_product(nonzeros: usize, len: usize) -> bool {
+    3.0 * (nonzeros as f64).powi(2) < DENSE_CYCLES * (len as f64).powi(2)
+}
+
+/// The two ways to factor the Newton matrix I + AᵀA of a linear problem.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Factor {
+    /// As it stands, with a row for each weight.
+    OverWeights,
+    /// Through I + AAᵀ, with a row for each free variable.
+    OverVariables,
+}
+
+/// The sizes of a linear problem that its costs depend on.
+#[derive(Debug, Clone, Copy)]
+pub struct LinearSize {
+    pub rows: usize,
+    /// The hyperplanes that are solved together.
+    pub outputs: usize,
+    /// Whether the loss is differentiable.
+    pub smooth: bool,
+}
+
+impl Plan {
+    /// One row's product with a vector, or its addition to one.
+    pub fn row_cycles(&self) -> f64 {
+        30.0 + self.profile.row_terms as f64 * if self.profile.sparse { 2.0 } else { 0.4 }
+    }
+
+    fn weights(&self, outputs: usize) -> usize {
+        outputs * (self.profile.features + 1)
+    }
+
+    /// The cheaper factor for so many free variables, and its cost, if either fits in memory.
+    /// The one over the variables loses about as many digits as `condition` has.
+    pub fn factor(&self, outputs: usize, free: usize, condition: f64) -> Option<(Factor, f64)> {
+        let weights = self.weights(outputs);
+        let (w, m, terms) = (weights as f64, free as f64, self.profile.row_terms as f64);
+        let cholesky = |size: f64| 2000.0 + size * size * (4.0 + DENSE_CYCLES * size / 6.0);
+        let outer_product =
+            match self.profile.sparse && prefers_sparse_outer_product(terms as usize, weights) {
+                true => 1.5 * terms * terms,
+                false => w * (2.0 + DENSE_CYCLES * (w + 128.0) / 2.0),
+            };
+        let over_weights = (weights <= self.largest_factor())
+            .then(|| (Factor::OverWeights, m * (50.0 + outer_product) + cholesky(w)));
+        let inner_products = m * m * DENSE_CYCLES * self.profile.entry_cost as f64;
+        let accurate = condition < 1e13 || over_weights.is_none();
+        let over_variables = (free <= self.largest_factor() && accurate).then(|| {
+            (Factor::OverVariables, inner_products + cholesky(m) + 8.0 * m * self.row_cycles())
+        });
+        over_weights.into_iter().chain(over_variables).min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// One conjugate-gradient step on the Newton matrix, without its preconditioner.
+    pub fn conjugate_step(&self, outputs: usize, free: usize) -> f64 {
+        2.0 * free as f64 * self.row_cycles() + 6.0 * self.weights(outputs) as f64
+    }
+
+    /// Applying a factor of this size, and so many rows of the data twice.
+    pub fn triangular_solves(&self, size: usize, rows: usize) -> f64 {
+        0.5 * (size * size) as f64 + 2.0 * rows as f64 * self.row_cycles()
+    }
+
+    /// A whole solve by Newton's method, with about so many free variables.
+    pub fn newton_cycles(&self, size: LinearSize, free: usize) -> f64 {
+        let iterative = CONJUGATE_STEPS * self.conjugate_step(size.outputs, free);
+        let system = self.factor(size.outputs, free, 1.0).map_or(iterative, |f| f.1.min(iterative));
+        let pass = (size.rows * size.outputs) as f64 * self.row_cycles();
+        (pass + system) * if size.smooth { SMOOTH_NEWTON_STEPS } else { HINGE_NEWTON_STEPS }
+    }
+
+    /// Whether coordinate descent should give way to Newton's method, given the cycles that it has
+    /// `spent` and those that `remain` at its present rate.
+    pub fn prefers_newton(&self, size: LinearSize, free: usize, spent: f64, remain: f64) -> bool {
+        let newton = self.newton_cycles(size, free);
+        spent > COORDINATE_LIMIT * newton || (spent > COORDINATE_SHARE * newton && remain > newton)
+    }
+
+    /// The rows on which to compare models with so many support vectors in all, within `seconds`.
+    pub fn judged_rows(&self, support: usize, seconds: Option<f64>) -> usize {
+        let row_cost = (support * self.profile.entry_cost).max(1) as f64;
+        let affordable = seconds.map_or(usize::MAX, |time| (time * SLOW_RATE / row_cost) as usize);
+        affordable.clamp(FEWEST_JUDGED_ROWS, MOST_JUDGED_ROWS)
+    }
+}

@@ -1,0 +1,117 @@
+//! Shares a fit's binary problems among the threads, and its time limit among the problems.
+//!
+//! Under a limit there are two passes. In the first, each problem gets a share of the time that
+//! remains, so that every one has a model. In the second, those that were cut short go on in turn
+//! with all that is left.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::Result;
+use crate::plan::Plan;
+use crate::plan::tuning::{LEAST_SECONDS, MEASURING_SECONDS, MEASURING_SHARE};
+use crate::runtime::Context;
+
+/// The time that one solve has.
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    /// Its deadline is when the solve must stop improving.
+    pub context: Context<'a>,
+    /// The time after that for measuring the result.
+    pub grace: Option<Duration>,
+}
+
+impl<'a> Turn<'a> {
+    /// The turn of a whole fit that begins now.
+    pub fn of_fit(context: &Context<'a>, max_time: Option<Duration>) -> Self {
+        let deadline = max_time.and_then(|time| Instant::now().checked_add(time));
+        let grace = |time: Duration| {
+            time.mul_f64(MEASURING_SHARE) + Duration::from_secs_f64(MEASURING_SECONDS)
+        };
+        Self { context: context.until(deadline), grace: deadline.and(max_time).map(grace) }
+    }
+
+    /// A share of what remains of this turn.
+    pub fn share(self, share: f64) -> Self {
+        let Some(deadline) = self.context.deadline().filter(|_| share < 1.0) else { return self };
+        let now = Instant::now();
+        let time = deadline.saturating_duration_since(now).mul_f64(share);
+        let end = deadline.min(now + time.max(Duration::from_secs_f64(LEAST_SECONDS)));
+        let grace =
+            time.mul_f64(MEASURING_SHARE) + Duration::from_secs_f64(share * MEASURING_SECONDS);
+        Self { context: self.context.until(Some(end)), grace: Some(grace) }
+    }
+
+    /// The context for measuring a solve that has just stopped.
+    pub fn measuring(&self) -> Context<'a> {
+        self.context.until(self.context.deadline().zip(self.grace).map(|(end, grace)| end + grace))
+    }
+}
+
+/// The problems of a fit, by number. `R` is what one needs in order to go on.
+pub struct Queue<R> {
+    /// Those that have not begun.
+    pub fresh: Vec<u32>,
+    pub unfinished: Vec<(u32, R)>,
+}
+
+/// Runs `solve` on every problem, and returns those that are still unfinished.
+///
+/// `solve` gets the turn, the problem, where it stopped before, and a workspace that lasts from
+/// one problem to the next. `cost` tells the problems' relative sizes.
+pub fn solve_all<R: Send, W: Default>(
+    whole: Turn,
+    plan: &Plan,
+    Queue { mut fresh, mut unfinished }: Queue<R>,
+    cost: impl Fn(u32) -> f64 + Sync,
+    solve: impl Fn(Turn, u32, Option<R>, &mut W) -> Result<Option<R>> + Sync,
+) -> Result<Vec<(u32, R)>> {
+    let lanes =
+        whole.context.threads().min(plan.concurrent_problems).min(fresh.len() + unfinished.len());
+    // The largest go first, so that no thread is left alone with one at the end.
+    fresh.sort_by(|&a, &b| cost(b).total_cmp(&cost(a)));
+    let mut remaining: f64 = fresh.iter().map(|&problem| cost(problem)).sum();
+    let with_shares = fresh.into_iter().map(|problem| {
+        let share = lanes as f64 * cost(problem) / remaining.max(f64::MIN_POSITIVE);
+        remaining -= cost(problem);
+        (problem, share)
+    });
+    let first_pass =
+        in_lanes(&whole.context, lanes, with_shares, |(problem, share), workspace| {
+            Ok(solve(whole.share(share), problem, None, workspace)?.map(|rest| (problem, rest)))
+        })?;
+    if whole.context.deadline().is_none() && unfinished.is_empty() {
+        return Ok(first_pass);
+    }
+    unfinished.extend(first_pass);
+    unfinished.sort_by_key(|entry| entry.0);
+    in_lanes(&whole.context, lanes, unfinished.into_iter(), |(problem, rest), workspace| {
+        let rest = if whole.context.is_late() {
+            Some(rest)
+        } else {
+            solve(whole, problem, Some(rest), workspace)?
+        };
+        Ok(rest.map(|rest| (problem, rest)))
+    })
+}
+
+/// Runs `task` on the items in order, so many at a time, and collects what it returns.
+fn in_lanes<I, R: Send, W: Default>(
+    context: &Context,
+    lanes: usize,
+    items: impl Iterator<Item = I> + Send,
+    task: impl Fn(I, &mut W) -> Result<Option<R>> + Sync,
+) -> Result<Vec<R>> {
+    let (context, queue) = (context.until(None), Mutex::new(Some(items)));
+    let lock = || queue.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let next = || lock().as_mut()?.next();
+    let lanes = context.map(0..lanes, usize::MAX, |_| {
+        let (mut workspace, mut results) = (W::default(), Vec::new());
+        while let Some(item) = next() {
+            let result = context.check_interrupt().and_then(|()| task(item, &mut workspace));
+            results.extend(result.inspect_err(|_| *lock() = None)?);
+        }
+        Ok(results)
+    })?;
+    Ok(lanes.into_iter().flatten().collect())
+}
