@@ -12,6 +12,7 @@ from margrave._diagnostics import diagnose
 from margrave._dual import DualResult, History, solve_dual
 from margrave._exchange import from_sklearn, to_sklearn
 from margrave._kernels import KernelCheck, check_kernel, kernel_matrix
+from margrave._linear import LinearSVC, LinearSVR
 from margrave._margrave import SIMD_LEVEL, __version__
 from margrave._one_class import OneClassSVM
 from margrave._patching import patch_sklearn, unpatch_sklearn
@@ -28,6 +29,8 @@ __all__ = [
     "DualResult",
     "History",
     "KernelCheck",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
@@ -45,7 +48,7 @@ __all__ = [
 ]
 
 # Pickles name these classes by their public path, so that private modules are free to move.
-for _estimator in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVCCV, SVRCV):
+for _estimator in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, SVCCV, SVRCV):
     _estimator.__module__ = __name__
 
 

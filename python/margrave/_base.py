@@ -1,17 +1,15 @@
-"""What the five estimators share: the fit, the fitted arrays and the way to their predictor."""
+"""What the five kernel machines share: the solve, the fitted arrays and their predictor."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from margrave import _margrave
 from margrave._callable_kernel import CallableKernel, call_kernel
 from margrave._conversion import to_stock
+from margrave._estimator import Estimator, Training, check_count
 from margrave._fitted import Fitted, PredictorInput, build_predictor
 from margrave._inputs import (
     as_weights,
@@ -24,12 +22,8 @@ from margrave._inputs import (
     take_rows,
 )
 from margrave._kernels import resolve_gamma
-from margrave._parameters import RULES, Rule, check
-from margrave._persistence import Persistent
-from margrave._reporting import print_report, warn_of_no_margin, warn_unless_converged, watch_fit
 from margrave._types import (
     PRECOMPUTED,
-    Ending,
     Floats,
     KernelSpec,
     MachineSpec,
@@ -39,41 +33,15 @@ from margrave._types import (
 )
 
 
-class Training(NamedTuple):
-    """A fit's input. With a callable kernel, `rows` is its matrix over the caller's `objects`."""
-
-    rows: Rows
-    objects: Any
-    targets: tuple[NDArray[np.uint32], int] | Floats | None
-
-
-def _check_count(targets: tuple[NDArray[np.uint32], int] | Floats | None, rows: int) -> None:
-    count = rows if targets is None else len(targets[0] if isinstance(targets, tuple) else targets)
-    if count != rows:
-        raise ValueError(
-            "Found input variables with inconsistent numbers of samples: "
-            f"X has {rows} and y has {count}"
-        )
-
-
-class BaseSVM(Persistent):
-    _machine: ClassVar[str]
-    _rules: ClassVar[Mapping[str, Rule]] = RULES
-
+class BaseSVM(Estimator):
     # The parameters that all five have.
     kernel: Any
     degree: int
     gamma: float | str
     coef0: float
     solver: str
-    tol: float
-    max_iter: int
-    max_time: float | None
     shrinking: bool
     cache_size: float
-    warm_start: bool
-    n_jobs: int | None
-    verbose: bool | int
 
     # None until a fit succeeds.
     _fitted_: Fitted | None = None
@@ -89,86 +57,43 @@ class BaseSVM(Persistent):
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fits the model. An error or an interrupt leaves an earlier fit as it was.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows; their square kernel matrix if the kernel is precomputed; any collection
-            if it is a callable.
-        y : array-like of shape (n_samples,)
-            The labels or the target values.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A whole weight equals that many copies of the row. Zero or less drops the row.
-
-        Returns
-        -------
-        self
-        """
-        owner, draft = type(self).__name__, self._draft()
-        training = draft._read(X, y, sample_weight)
-        sample_weight = as_weights(sample_weight, training.rows.shape[0])
-        machine, weights = draft._formulate(training, sample_weight)
-        kernel = draft._kernel_spec(training, weights)
-        with watch_fit(owner, self.tol) if self.verbose else nullcontext() as watch:
-            (arrays,) = _margrave.fit(
-                training.rows,
-                kernel,
-                training.targets,
-                [(machine, weights)],
-                draft._solver_spec(),
-                n_jobs=self.n_jobs,
-                start=self._start(training) if self.warm_start else None,
-                checkpoint=self._fitted_.checkpoint if self.warm_start and self._fitted_ else None,
-                keep_checkpoint=bool(self.warm_start),
-                report=self.verbose >= 2,
-                folds=draft._folds(training, weights),
-                watch=watch,
-            )
-            endings = arrays["endings"]
-            ending, problems = Ending.of(endings), len(endings["n_iter"])
-            if watch:
-                watch(problems, problems, ending.violation)
-        draft._adopt(training, kernel, machine, arrays)
-        self._commit(draft)
-        print_report(owner, endings)
-        warn_unless_converged(owner, ending, self._solver_spec())
-        if endings["no_margin"]:
-            warn_of_no_margin(endings["no_margin"])
-        return self
+    def _solve(
+        self, training: Training, sample_weight: Floats, earlier: Self | None, **options: Any
+    ) -> dict[str, Any]:
+        machine, weights = self._formulate(training, sample_weight)
+        kernel = self._kernel_spec(training, weights)
+        if earlier is not None and earlier._fitted_ is not None:
+            options.update(start=earlier._start(training), checkpoint=earlier._fitted_.checkpoint)
+        (arrays,) = _margrave.fit(
+            training.rows,
+            kernel,
+            training.targets,
+            [(machine, weights)],
+            self._solver_spec(),
+            folds=self._folds(training, weights),
+            **options,
+        )
+        self._adopt(training, kernel, machine, arrays)
+        return arrays["endings"]
 
     def _read(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
-        """Checks the parameters and the input, and notes the features and the classes."""
-        parameters = {name: getattr(self, name) for name in self._parameter_names}
-        check(type(self).__name__, parameters, self._rules)
         if self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
+        if not callable(self.kernel):
+            training = super()._read(X, y)
+            is_matrix = self.kernel == "precomputed"
+            return training._replace(rows=dense(training.rows)) if is_matrix else training
+        self._check_parameters()
         check_size(X)
         targets = self._read_targets(y)
-        if not callable(self.kernel):
-            rows = checked_rows(self, X, reset=True)
-            _check_count(targets, rows.shape[0])
-            return Training(dense(rows) if self.kernel == "precomputed" else rows, None, targets)
         # The kernel may take long, so all that can be refused without it is refused first.
         count = count_rows(X)
         if count:
-            _check_count(targets, count)
+            check_count(targets, count)
             unread = Training(np.empty((count, 0)), X, targets)
             run = self._formulate(unread, as_weights(sample_weight, count))
             _margrave.check_run(targets, run, count)
         return Training(call_kernel(self.kernel, X, X), X, targets)
-
-    def _read_targets(self, y: Any) -> tuple[NDArray[np.uint32], int] | Floats | None:
-        return None
-
-    def _formulate(self, training: Training, sample_weight: Floats) -> tuple[MachineSpec, Floats]:
-        """The machine to fit on these data, and each row's weight: zero for a row left out."""
-        return self._machine_spec(), sample_weight
-
-    def _folds(self, training: Training, weights: Floats) -> NDArray[np.uint8] | None:
-        """Each row's calibration fold."""
-        return None
 
     def _kernel_spec(self, training: Training, weights: Floats) -> KernelSpec:
         if callable(self.kernel) or self.kernel == "precomputed":
@@ -176,19 +101,6 @@ class BaseSVM(Persistent):
         gamma = 1.0 if self.kernel == "linear" else self.gamma
         gamma = resolve_gamma(gamma, training.rows, weights, self.n_jobs)
         return str(self.kernel), gamma, float(self.coef0), int(self.degree)
-
-    def _machine_spec(self) -> MachineSpec:
-        def get(name: str, default: Any) -> Any:
-            return getattr(self, name) if name in self._parameter_names else default
-
-        return MachineSpec(
-            name=self._machine,
-            C=float(get("C", 1)),
-            nu=float(get("nu", 0)),
-            epsilon=float(get("epsilon", 0)),
-            squared=get("loss", "").startswith("squared"),
-            class_weights=[],
-        )
 
     def _solver_spec(self) -> SolverSpec:
         limits = self.max_iter, self.max_time
@@ -288,8 +200,7 @@ class BaseSVM(Persistent):
     def _prepare(self, X: Any) -> tuple[_margrave.Predictor, Rows]:
         """The predictor, built on first use, and X as it takes it."""
         fitted = self._require_fit()
-        if self.n_jobs is not None:
-            check(type(self).__name__, {"n_jobs": self.n_jobs})
+        self._check_n_jobs()
         predictor = fitted.predictor
         if predictor is None:
             predictor = fitted.predictor = build_predictor(self)

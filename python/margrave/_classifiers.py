@@ -2,75 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state, compute_class_weight
-from sklearn.utils.metaestimators import available_if
 
-from margrave._base import BaseSVM, Training
+from margrave._base import BaseSVM
 from margrave._docs import with_shared_entries
-from margrave._inputs import as_labels
+from margrave._estimator import Training
+from margrave._tasks import Classifier
 from margrave._types import Floats, KernelSpec, MachineSpec
 
-_CALIBRATION_FOLDS = 3
 
-
-def _labels(training: Training) -> NDArray[np.uint32]:
-    assert isinstance(training.targets, tuple)
-    return training.targets[0]
-
-
-def _has_probabilities(classifier: "BaseSVC") -> bool:
-    if not classifier._is_calibrated:
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
-
-
-class BaseSVC(ClassifierMixin, BaseSVM):
-    probability: bool | str
-    class_weight: Any
+class BaseSVC(Classifier, BaseSVM):
     decision_function_shape: str
     break_ties: bool
-    random_state: Any
-
-    @property
-    def _is_calibrated(self) -> bool:
-        # "deprecated" is scikit-learn's default from 1.9 on, and means False.
-        return self.probability != "deprecated" and bool(self.probability)
-
-    def _read_targets(self, y: Any) -> tuple[NDArray[np.uint32], int]:
-        self.classes_, labels = as_labels(y, type(self).__name__)
-        return labels, len(self.classes_)
-
-    def _formulate(self, training: Training, sample_weight: Floats) -> tuple[MachineSpec, Floats]:
-        labels, factors = _labels(training), np.ones(len(self.classes_))
-        self.class_weight_ = factors
-        if self.class_weight is None:
-            return self._machine_spec(), sample_weight
-        if self.class_weight == "balanced":
-            masses = np.bincount(labels, sample_weight, len(factors))
-            np.divide(masses.sum(), np.count_nonzero(masses) * masses, factors, where=masses > 0)
-        else:
-            classes = self.classes_
-            factors[:] = compute_class_weight(self.class_weight, classes=classes, y=classes)
-            if not np.isfinite(factors).all():
-                raise ValueError("class_weight contains NaN or infinity")
-        machine = self._machine_spec()
-        machine["class_weights"] = factors.tolist()
-        return machine, sample_weight * (factors > 0)[labels]
-
-    def _folds(self, training: Training, weights: Floats) -> NDArray[np.uint8] | None:
-        if not self._is_calibrated:
-            return None
-        random = check_random_state(0 if self.random_state is None else self.random_state)
-        # Dealt out in turn, class by class, the rows that count are stratified.
-        order = random.permutation(np.flatnonzero(weights))
-        order = order[np.argsort(_labels(training)[order], kind="stable")]
-        folds = np.zeros(len(weights), np.uint8)
-        folds[order] = np.arange(len(order)) % _CALIBRATION_FOLDS
-        return folds
 
     @property
     def _sign(self) -> float:
@@ -122,41 +65,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             return self.classes_.take(predictor.votes(rows, self.n_jobs).argmax(axis=1))
         return self.classes_.take(predictor.classes(rows, self.n_jobs))
 
-    @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability, for each row. Needs `probability=True`.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
+    def _probabilities(self, X: Any, sigmoids: Floats) -> Floats:
         predictor, rows = self._prepare(X)
-        if self.probA_.size == 0:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        sigmoids = np.column_stack((self.probA_, self.probB_))
         return predictor.probabilities(rows, sigmoids, self.n_jobs)
-
-    @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return np.log(self.predict_proba(X))
 
 
 @with_shared_entries
@@ -171,12 +82,15 @@ class SVC(BaseSVC):
         Slack costs C·ξ or (C/2)·ξ². The squared problem has half this C in `LinearSVC`.
     <kernel>
     <classifier>
+    <pairs>
     <solver>
+    <running>
 
     Attributes
     ----------
     <classes>
     <attributes>
+    <features>
 
     Examples
     --------
@@ -226,12 +140,15 @@ class NuSVC(BaseSVC):
         inside the margin.
     <kernel>
     <classifier>
+    <pairs>
     <solver>
+    <running>
 
     Attributes
     ----------
     <classes>
     <attributes>
+    <features>
 
     Examples
     --------

@@ -30,7 +30,8 @@ shrinking : bool, default=True
 cache_size : float, default=200
     The megabytes for kept kernel columns, shared by all threads.
 warm_start : bool, default=False
-    Whether a fit on the same data starts from the last solution.
+    Whether a fit on the same data starts from the last solution.""",
+    "running": """\
 n_jobs : int, default=None
     The threads to use. None is every core that the process may use, and -2 all but one.
     The result does not depend on it.
@@ -42,12 +43,13 @@ probability : bool, default=False
 class_weight : dict or "balanced", default=None
     A factor on the price of each class's slack. "balanced" equalises the classes' weights. It
     does not change the base rates of `predict_proba`.
+random_state : int or RandomState, default=None
+    Shuffles the calibration folds. None is a fixed seed.""",
+    "pairs": """\
 decision_function_shape : {"ovr", "ovo"}, default="ovr"
     Whether `decision_function` has a column for each class or for each pair of classes.
 break_ties : bool, default=False
-    Whether the scores, rather than the order of the classes, settle a tie of votes.
-random_state : int or RandomState, default=None
-    Shuffles the calibration folds. None is a fixed seed.""",
+    Whether the scores, rather than the order of the classes, settle a tie of votes.""",
     "attributes": """\
 support_ : ndarray of shape (n_SV,)
     The support vectors' rows in the training data.
@@ -70,11 +72,40 @@ dual_objective_ : ndarray of shape (n_pairs,) or (1,)
 n_iter_ : ndarray of shape (n_pairs,), or int without classes
     The solver steps taken.
 shape_fit_ : tuple
-    The shape of the training data.
+    The shape of the training data.""",
+    "features": """\
 n_features_in_ : int
     The number of features.
 feature_names_in_ : ndarray of shape (n_features_in_,)
     The names of the features, if X had them.""",
+    "linear": """\
+C : float, default=1.0
+    The price of slack, which costs C·ξ, or C·ξ² under a squared loss.
+penalty : {"l2", "l1"}, default="l2"
+    The weights cost ½Σw² or Σ|w|. "l1" makes many of them exactly zero.
+fit_intercept : bool, default=True
+    Whether the scores have a constant.
+intercept_scaling : float, default=1
+    The intercept b is penalised like a weight of b / intercept_scaling, so `float("inf")` leaves
+    it free.
+dual : "auto" or bool, default="auto"
+    A hint that changes nothing: the fit picks its own method.
+tol : float, default=1e-4
+    The largest KKT violation that counts as optimal, checked in float64 on all rows.
+max_iter : int, default=-1
+    The most passes and Newton steps for one problem, or -1 for no limit.
+max_time : float, default=None
+    The seconds after which the fit returns the model that it has reached.
+warm_start : bool, default=False
+    Whether a fit starts where the last one ended. A pickle does not keep that state.""",
+    "linear attributes": """\
+fit_status_ : int
+    0 if certified; else 1 (out of iterations), 2 (out of time) or 3 (out of precision).
+kkt_violation_ : ndarray of shape (n_problems,)
+    The violation reached, on the scale of `tol`. One against the rest with three or more classes
+    has a problem for each class, and any other model has one.
+n_iter_ : int
+    The most passes and Newton steps that a problem took.""",
     "search": """\
 gammas : array-like or int, default=None
     The values of gamma, or how many to spread from 1/16 to 4 times gamma="scale". None starts

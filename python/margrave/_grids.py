@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave._base import Training
+from margrave._estimator import Training
 from margrave._kernels import resolve_gamma
 from margrave._parameters import check
 from margrave._statistics import standard_deviation

@@ -102,7 +102,7 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Rows:
     rows = as_rows(X, keep_single=True)
     if reset:
         estimator.n_features_in_ = rows.shape[1]
-    elif rows.shape[1] != estimator.n_features_in_:
+    elif rows.shape[1] != getattr(estimator, "n_features_in_", rows.shape[1]):
         assert_all_finite(rows if isinstance(rows, np.ndarray) else rows.data, input_name="X")
         validate_data(estimator, X, reset=False, skip_check_array=True)
     return rows

@@ -27,12 +27,14 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         At most this share of the training weight is rejected.
     <kernel>
     <solver>
+    <running>
 
     Attributes
     ----------
     offset_ : ndarray of shape (1,)
         `score_samples` less `decision_function`.
     <attributes>
+    <features>
 
     Examples
     --------

@@ -60,20 +60,25 @@ RULES: dict[str, Rule] = {
     "coef0": _real("(-inf, inf)", lambda value: -inf < value < inf),
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": _integer(0, bits=31),
+    "dual": _FLAG | one_of("auto"),
     "epsilon": _NOT_NEGATIVE,
     "error_score": one_of("raise") | Rule("a number", lambda value: isinstance(value, _REALS)),
+    "fit_intercept": _FLAG,
     "gamma": one_of("scale", "auto") | _NOT_NEGATIVE,
     "history": _FLAG,
+    "intercept_scaling": _POSITIVE,
     "kernel": one_of(*KERNEL_FUNCTIONS, "precomputed") | Rule("a callable", callable),
     "loss": one_of("hinge", "squared_hinge"),
     "max_iter": _integer(-1),
     "max_rows": _integer(1),
     "max_time": _real("[0, inf]", lambda value: value >= 0) | _NONE,
+    "multi_class": one_of("ovr", "crammer_singer"),
     "n_jobs": Rule(
         "a nonzero integer", lambda v: isinstance(v, _INTEGERS) and 0 < abs(int(v)) < 2**31
     )
     | _NONE,
     "nu": _real("(0, 1]", lambda value: 0 < value <= 1),
+    "penalty": one_of("l1", "l2"),
     "preprocessing": Rule(
         "a transformer, such as StandardScaler()",
         lambda v: (

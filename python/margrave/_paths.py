@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave import _margrave
-from margrave._base import Training
 from margrave._cancellation import Cancellation
+from margrave._estimator import Training
 from margrave._scoring import Outcome
 from margrave._splits import ScoringSet, SearchData
 from margrave._types import Ending, KernelSpec, MachineSpec

@@ -2,36 +2,13 @@
 
 from typing import Any
 
-from sklearn.base import RegressorMixin
-
 from margrave._base import BaseSVM
 from margrave._docs import with_shared_entries
-from margrave._inputs import as_values
-from margrave._parameters import RULES, one_of
-from margrave._types import Floats
-
-
-class BaseSVR(RegressorMixin, BaseSVM):
-    def _read_targets(self, y: Any) -> Floats:
-        return as_values(y, type(self).__name__)
-
-    def predict(self, X: Any) -> Floats:
-        """The value of each row, accurate in float64.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        return self._scores(X).ravel()
+from margrave._tasks import Regressor
 
 
 @with_shared_entries
-class SVR(BaseSVR):
+class SVR(Regressor, BaseSVM):
     """Support vector regression.
 
     Where the standard deviation of y is under one, `tol` tightens by that factor.
@@ -46,10 +23,12 @@ class SVR(BaseSVR):
         Slack costs C·ξ or (C/2)·ξ². The squared problem has half this C in `LinearSVR`.
     <kernel>
     <solver>
+    <running>
 
     Attributes
     ----------
     <attributes>
+    <features>
 
     Examples
     --------
@@ -60,7 +39,6 @@ class SVR(BaseSVR):
     """
 
     _machine = "SVR"
-    _rules = RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
 
     def __init__(
         self,
@@ -86,7 +64,7 @@ class SVR(BaseSVR):
 
 
 @with_shared_entries
-class NuSVR(BaseSVR):
+class NuSVR(Regressor, BaseSVM):
     """Support vector regression that finds its own tube.
 
     Where the standard deviation of y is under one, `tol` tightens by that factor.
@@ -99,10 +77,12 @@ class NuSVR(BaseSVR):
         The price of slack.
     <kernel>
     <solver>
+    <running>
 
     Attributes
     ----------
     <attributes>
+    <features>
 
     Examples
     --------

@@ -9,8 +9,8 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from margrave import _margrave
-from margrave._base import Training
 from margrave._cancellation import Cancellation
+from margrave._estimator import Training
 from margrave._grids import Axis
 from margrave._paths import Path, Step
 from margrave._scoring import Outcome

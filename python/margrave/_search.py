@@ -13,7 +13,8 @@ from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from margrave._base import BaseSVM, Training
+from margrave._base import BaseSVM
+from margrave._estimator import Training
 from margrave._grids import Axis, Edge, build_axis, candidates, rising_edges, warn_of_edges
 from margrave._inputs import as_weights
 from margrave._parameters import check
