@@ -12,6 +12,7 @@ from margrave import from_sklearn, kernel_matrix
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, scores
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import RidgeClassifier
 
 X, y = blobs(150, 3)
 DEPRECATED = "ignore:.*probability.*:FutureWarning"
@@ -58,9 +59,11 @@ def test_conversion_keeps_probabilities_within_libsvms_own_tolerance(labels):
     assert_allclose(from_sklearn(theirs).predict_proba(X), theirs.predict_proba(X), atol=0.01)
 
 
-def test_only_fitted_kernel_machines_convert():
-    with pytest.raises(TypeError, match="LinearSVC"):
-        from_sklearn(sklearn.svm.LinearSVC().fit(X, y))
+def test_only_fitted_svms_convert():
+    with pytest.raises(TypeError, match="got RidgeClassifier"):
+        from_sklearn(RidgeClassifier().fit(X, y))
+    with pytest.raises(NotFittedError):
+        margrave.LinearSVC().to_sklearn()
     with pytest.raises(NotFittedError):
         from_sklearn(sklearn.svm.SVC())
     with pytest.raises(NotFittedError):

@@ -1,7 +1,7 @@
 """scikit-learn's estimator checks, with no expected failures."""
 
 import pytest
-from margrave import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
+from margrave import SVC, SVCCV, SVR, SVRCV, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -16,6 +16,11 @@ ESTIMATORS = [
     SVR(kernel="linear", loss="squared_epsilon_insensitive"),
     NuSVR(),
     OneClassSVM(),
+    LinearSVC(),
+    LinearSVC(penalty="l1", loss="hinge", intercept_scaling=float("inf")),
+    LinearSVC(multi_class="crammer_singer"),
+    LinearSVR(),
+    LinearSVR(loss="squared_epsilon_insensitive", penalty="l1"),
     SVCCV(Cs=[1, 10], gammas=["scale"], cv=2),
     SVCCV(Cs=[1, 10], gammas=["scale"], cv=2, preprocessing=MaxAbsScaler()),
     SVRCV(Cs=[1, 10], gammas=["scale"], epsilons=[0.1], cv=2),

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from margrave import SVC, diagnose
+from margrave import SVC, LinearSVC, LinearSVR, diagnose
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, separable, wavy
 from sklearn.base import clone
-from sklearn.svm import LinearSVC, LinearSVR
 
-EXACT = {"tol": 1e-9, "max_iter": 10**6, "intercept_scaling": 2, "random_state": 0}
+EXACT = {"tol": 1e-9, "intercept_scaling": 2}
 
 
 def objective(model, X, y, weights):
@@ -44,8 +43,7 @@ def test_with_a_free_intercept_the_report_is_that_of_the_kernel_machine(hold):
     X, y = blobs(100, 2, 2, seed=3)
     X, y, options = hold(X[:80] + 5), y[:80], {"C": 2, "class_weight": "balanced"}
     kernel = SVC(kernel="linear", **options).fit(X, y)
-    linear = LinearSVC(loss="hinge", intercept_scaling=np.inf, **options)
-    vars(linear).update(coef_=kernel.coef_, intercept_=kernel.intercept_, classes_=kernel.classes_)
+    linear = LinearSVC(loss="hinge", intercept_scaling=np.inf, tol=1e-10, **options).fit(X, y)
     found, expected = diagnose(linear, X, y), diagnose(kernel, X, y)
     assert found.primal_objective == pytest.approx(expected.primal_objective)
     assert found.margin == pytest.approx(expected.margin)
@@ -58,7 +56,12 @@ def test_with_a_free_intercept_the_report_is_that_of_the_kernel_machine(hold):
 @pytest.mark.parametrize("hold", [np.asarray, sp.csr_matrix])
 @pytest.mark.parametrize(
     ("offset", "options", "is_biased"),
-    [(0, {}, False), (30, {}, True), (30, {"intercept_scaling": 1e4}, False)],
+    [
+        (0, {}, False),
+        (30, {}, True),
+        (30, {"intercept_scaling": 1e4}, False),
+        (30, {"intercept_scaling": np.inf}, False),
+    ],
 )
 def test_advice_names_an_intercept_that_biases_a_classifier(offset, options, is_biased, hold):
     X, y = separable(200)
@@ -73,3 +76,9 @@ def test_advice_names_an_intercept_that_biases_a_regressor(offset):
     model = LinearSVR(**EXACT).fit(X, y + offset)
     advice = diagnose(model, X, y + offset).advice
     assert any("penalty on the intercept" in text for text in advice) == bool(offset)
+
+
+def test_a_stock_model_has_the_same_report():
+    X, y = blobs(60, 3, 2)
+    model = LinearSVC().fit(X, y)
+    assert str(diagnose(model.to_sklearn(), X, y)) == str(diagnose(model, X, y))

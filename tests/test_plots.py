@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.svm
-from margrave import SVC, SVCCV, SVR, SVRCV, kernel_matrix, plot, solve_dual
+from margrave import SVC, SVCCV, SVR, SVRCV, LinearSVC, kernel_matrix, plot, solve_dual
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, curved, wavy
 from sklearn.compose import make_column_transformer
@@ -108,7 +108,8 @@ def test_the_heat_map_shows_the_chosen_metric_and_keeps_its_name_as_text(ax):
         make_pipeline(make_column_transformer((StandardScaler(), ["b", "a"])), SVC()),
         SVCCV(Cs=2, gammas=1, preprocessing=StandardScaler()),
         GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1]}),
-        make_pipeline(StandardScaler(), sklearn.svm.LinearSVC()),
+        make_pipeline(StandardScaler(), LinearSVC()),
+        LinearSVC(multi_class="crammer_singer"),
         sklearn.svm.LinearSVC(multi_class="crammer_singer", C=1e-3, max_iter=10**6),
     ],
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def test_scikit_learns_own_svm_tests_pass_on_our_classes(tmp_path):
-    modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
+    modules = [f"sklearn.svm.tests.test_{name}" for name in ("svm", "sparse", "bounds")]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "sklearn_swap", "--pyargs", *modules]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)

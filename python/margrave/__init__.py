@@ -12,6 +12,7 @@ from margrave._diagnostics import diagnose
 from margrave._dual import DualResult, History, solve_dual
 from margrave._exchange import from_sklearn, to_sklearn
 from margrave._kernels import KernelCheck, check_kernel, kernel_matrix
+from margrave._l1_min_c import l1_min_c
 from margrave._linear import LinearSVC, LinearSVR
 from margrave._margrave import SIMD_LEVEL, __version__
 from margrave._one_class import OneClassSVM
@@ -40,6 +41,7 @@ __all__ = [
     "diagnose",
     "from_sklearn",
     "kernel_matrix",
+    "l1_min_c",
     "patch_sklearn",
     "projections",
     "solve_dual",

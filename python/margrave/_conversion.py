@@ -1,7 +1,7 @@
 """To and from scikit-learn's estimators. All knowledge of their private fields is here.
 
-scikit-learn predicts from `_dual_coef_` and `_intercept_`, which have LIBSVM's signs. Exporters
-read the public `dual_coef_` and `intercept_`.
+Its kernel machines predict from `_dual_coef_` and `_intercept_`, which have LIBSVM's signs.
+Exporters read the public `dual_coef_` and `intercept_`.
 """
 
 from copy import deepcopy
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import sklearn.svm._classes
-from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.base import clone, is_classifier, is_outlier_detector
+from sklearn.utils.validation import check_is_fitted
 
 from margrave._callable_kernel import CallableKernel
 from margrave._expansion import dual_weights, float32_error, reproduces_weights, weights_as_vectors
@@ -30,6 +31,14 @@ _SHARED = {
     "classes_",
     "class_weight_",
 }
+_SHARED_BY_LINEAR_MODELS = {
+    "coef_",
+    "intercept_",
+    "n_iter_",
+    "n_features_in_",
+    "feature_names_in_",
+    "classes_",
+}
 _TRAINING_OBJECTS = "_BaseLibSVM__Xfit"
 
 
@@ -48,15 +57,34 @@ def copy_parameters(source: Any, twin: Any, name: str) -> Any:
     return twin
 
 
-def _copy_fitted(source: Any, twin: Any) -> None:
-    for name in _SHARED & vars(source).keys():
+def unfitted_stock(model: Any) -> Any:
+    """The `sklearn.svm` estimator with a model's parameters, or the nearest that it can fit."""
+    default = stock_class(model._machine)()
+    stock = copy_parameters(model, clone(default), model._machine)
+    if not model._is_linear:
+        return stock
+    if stock.max_iter < 0:
+        stock.max_iter = default.max_iter
+    if stock.intercept_scaling == np.inf:
+        stock.intercept_scaling = default.intercept_scaling
+    # LIBLINEAR has an L1 penalty only in the primal, and an unsquared loss only in the dual.
+    is_l1, is_squared = getattr(stock, "penalty", "l2") == "l1", stock.loss.startswith("squared")
+    if is_l1:
+        stock.loss = default.loss
+    if (is_l1 or not is_squared) and stock.dual == is_l1:
+        stock.dual = default.dual
+    return stock
+
+
+def _copy_fitted(source: Any, twin: Any, names: set[str] = _SHARED) -> None:
+    for name in names & vars(source).keys():
         setattr(twin, name, deepcopy(getattr(source, name)))
 
 
 def to_stock(model: Any) -> Any:
-    """The `sklearn.svm` estimator that has a fitted model's scores."""
+    """The `sklearn.svm` estimator that has a fitted kernel machine's scores."""
     fitted: Fitted = model._require_fit()
-    stock = copy_parameters(model, stock_class(model._machine)(), model._machine)
+    stock = unfitted_stock(model)
     _copy_fitted(model, stock)
     stock.kernel, stock._gamma, stock.coef0, stock.degree = fitted.kernel
     stock.gamma = stock._gamma
@@ -109,7 +137,7 @@ def _libsvm_csr(matrix: Any) -> Any:
 
 
 def from_stock(stock: Any, kind: Any) -> Any:
-    """The estimator of class `kind` that has a fitted `sklearn.svm` estimator's scores."""
+    """The kernel machine of class `kind` that has a fitted `sklearn.svm` estimator's scores."""
     model = copy_parameters(stock, kind(), kind._machine)
     _copy_fitted(stock, model)
     if is_classifier(model):
@@ -136,4 +164,26 @@ def from_stock(stock: Any, kind: Any) -> Any:
     if stock.kernel == "linear":
         coef = dual_weights(model.support_vectors_, dense(model.dual_coef_), model.n_support_)
     model._fitted_ = Fitted(kernel, model._machine_spec(), callable_kernel, coef)
+    return model
+
+
+def linear_to_stock(model: Any) -> Any:
+    """The `sklearn.svm` estimator that has a fitted linear model's scores."""
+    check_is_fitted(model)
+    stock = unfitted_stock(model)
+    _copy_fitted(model, stock, _SHARED_BY_LINEAR_MODELS)
+    return stock
+
+
+def linear_from_stock(stock: Any, kind: Any) -> Any:
+    """The linear model of class `kind` that has a fitted `sklearn.svm` estimator's scores."""
+    model = copy_parameters(stock, kind(), kind._machine)
+    _copy_fitted(stock, model, _SHARED_BY_LINEAR_MODELS)
+    # scikit-learn warns of no convergence on this same condition.
+    model.fit_status_ = int(stock.n_iter_ >= stock.max_iter)
+    problems = 1
+    if is_classifier(model):
+        model.probA_, model.probB_ = np.empty((2, 0))
+        problems = stock.coef_.shape[0] if stock.multi_class == "ovr" else 1
+    model.kkt_violation_ = np.full(problems, np.nan)
     return model

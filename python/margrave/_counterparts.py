@@ -3,6 +3,8 @@
 from typing import Any
 
 from margrave._classifiers import SVC, NuSVC
+from margrave._l1_min_c import l1_min_c
+from margrave._linear import LinearSVC, LinearSVR
 from margrave._one_class import OneClassSVM
 from margrave._regressors import SVR, NuSVR
 
@@ -12,6 +14,9 @@ COUNTERPARTS: dict[str, Any] = {
     "SVR": SVR,
     "NuSVR": NuSVR,
     "OneClassSVM": OneClassSVM,
+    "LinearSVC": LinearSVC,
+    "LinearSVR": LinearSVR,
+    "l1_min_c": l1_min_c,
 }
 # The estimators among them. A function is patched in, but has nothing to convert.
 ESTIMATORS: dict[str, Any] = {

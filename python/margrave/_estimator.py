@@ -37,6 +37,8 @@ def check_count(targets: Targets, rows: int) -> None:
 class Estimator(Persistent):
     _machine: ClassVar[str]
     _rules: ClassVar[Mapping[str, Rule]] = RULES
+    # Whether this is `LinearSVC` or `LinearSVR`, and not a kernel machine.
+    _is_linear: ClassVar[bool] = False
 
     tol: float
     max_iter: int
@@ -65,7 +67,8 @@ class Estimator(Persistent):
         owner, draft = type(self).__name__, self._draft()
         training = draft._read(X, y, sample_weight)
         sample_weight = as_weights(sample_weight, training.rows.shape[0])
-        with watch_fit(owner, self.tol) if self.verbose else nullcontext() as watch:
+        bar = watch_fit(owner, self.tol, self._is_linear) if self.verbose else nullcontext()
+        with bar as watch:
             endings = draft._solve(
                 training,
                 sample_weight,
@@ -80,7 +83,7 @@ class Estimator(Persistent):
                 watch(problems, problems, ending.violation)
         self._commit(draft)
         print_report(owner, endings)
-        warn_unless_converged(owner, ending, self._solver_spec())
+        warn_unless_converged(owner, ending, self._solver_spec(), self._is_linear)
         if endings["no_margin"]:
             warn_of_no_margin(endings["no_margin"])
         return self

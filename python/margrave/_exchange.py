@@ -6,8 +6,14 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from margrave._conversion import copy_parameters, from_stock, stock_class
-from margrave._counterparts import ESTIMATORS
+from margrave._conversion import (
+    copy_parameters,
+    from_stock,
+    linear_from_stock,
+    stock_class,
+    unfitted_stock,
+)
+from margrave._counterparts import ESTIMATORS, is_linear
 from margrave._search import BaseSearch
 from margrave._substitution import copy_replacing
 
@@ -46,7 +52,8 @@ def from_sklearn(model: Any) -> Any:
     """A copy of a fitted model in which every `sklearn.svm` estimator is a Margrave one.
 
     The copy has the same scores, and predicts faster. `model` is left as it was. Each converted
-    `kkt_violation_` and `dual_objective_` is NaN, since they need the training data.
+    `kkt_violation_` and `dual_objective_` is NaN, since they need the training data. For the same
+    reason, a `LinearSVC` has no `class_weight_`.
 
     Parameters
     ----------
@@ -93,16 +100,15 @@ def _export(svm: Any) -> Any:
     if isinstance(svm, BaseSearch):
         model = svm._best() if hasattr(svm, "cv_results_") else svm._unfitted_model()
         return copy_replacing(model, _OURS, _export)
-    for name, ours in ESTIMATORS.items():
-        if isinstance(svm, ours):
-            if _is_fitted(svm):
-                return svm.to_sklearn()
-            return copy_parameters(svm, stock_class(name)(), name)
+    if isinstance(svm, _OURS):
+        return svm.to_sklearn() if _is_fitted(svm) else unfitted_stock(svm)
     return deepcopy(svm)
 
 
 def _import(svm: Any) -> Any:
     for name, ours in ESTIMATORS.items():
         if isinstance(svm, stock_class(name)):
-            return from_stock(svm, ours) if _is_fitted(svm) else copy_parameters(svm, ours(), name)
+            if not _is_fitted(svm):
+                return copy_parameters(svm, ours(), name)
+            return (linear_from_stock if is_linear(svm) else from_stock)(svm, ours)
     return deepcopy(svm)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from margrave import _margrave
+from margrave._conversion import linear_to_stock
 from margrave._docs import with_shared_entries
 from margrave._estimator import Estimator, Training
 from margrave._inputs import checked_rows, contiguous, csr, sparse_rows
@@ -16,6 +17,8 @@ from margrave._types import Floats, Rows
 
 
 class BaseLinear(Estimator):
+    _is_linear = True
+
     penalty: str
     fit_intercept: bool
     intercept_scaling: float
@@ -79,6 +82,17 @@ class BaseLinear(Estimator):
 
     def _scores(self, X: Any) -> Floats:
         return _margrave.linear_scores(*self._prepare(X), self.n_jobs)
+
+    def to_sklearn(self) -> Any:
+        """The same fitted model as a stock scikit-learn estimator, for exporters such as ONNX.
+
+        Returns
+        -------
+        estimator
+            The `sklearn.svm` class of the same name, with the same scores and no probabilities.
+            A parameter that scikit-learn would refuse to fit with has its default there.
+        """
+        return linear_to_stock(self)
 
 
 def _weights(coef: Any) -> tuple[Rows, bool]:

@@ -22,7 +22,7 @@ from margrave._statistics import standard_deviation
 from margrave._types import Floats
 
 # A row counts as on the margin or the tube within this distance, in units of the targets' spread.
-# The estimators' own `tol` bounds no row's score.
+# The model's own `tol` will not do, since in scikit-learn it bounds no row's score.
 ROLE_TOL = 1e-3
 
 

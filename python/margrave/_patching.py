@@ -15,7 +15,7 @@ _displaced: dict[str, Any] = {}
 
 
 def patch_sklearn() -> None:
-    """Makes `sklearn.svm`'s estimators Margrave's, for all code that imports them from now on.
+    """Makes `sklearn.svm`'s names Margrave's, for all code that imports them from now on.
 
     A module that has already run `from sklearn.svm import SVC` keeps the stock class, so call
     this before other imports. A second call changes nothing.

@@ -15,7 +15,9 @@ from margrave._types import Ending, Floats, SolverSpec
 CONVERGED, OUT_OF_ITERATIONS, OUT_OF_TIME, STALLED = range(4)
 
 
-def warn_unless_converged(owner: str, ending: Ending, solver: SolverSpec) -> None:
+def warn_unless_converged(
+    owner: str, ending: Ending, solver: SolverSpec, is_linear: bool = False
+) -> None:
     if ending.status == CONVERGED:
         return
     reason, remedy = {
@@ -23,12 +25,16 @@ def warn_unless_converged(owner: str, ending: Ending, solver: SolverSpec) -> Non
         OUT_OF_TIME: (f"ran out of time (max_time={solver.max_time})", "raise max_time"),
         STALLED: ("stalled at the limit of float64's precision", "raise tol"),
     }[ending.status]
-    # The first two sentences are scikit-learn's, to the space, since users filter warnings by them.
+    # The opening is scikit-learn's, to the space, since users filter warnings by it.
+    opening = (
+        f"Solver {reason}.  Consider pre-processing your data with StandardScaler or MinMaxScaler."
+    )
+    if is_linear and ending.status == OUT_OF_ITERATIONS:
+        opening = f"Liblinear failed to converge, increase the number of iterations. {opening}"
     warnings.warn(
-        f"Solver {reason}.  Consider pre-processing your data with StandardScaler or MinMaxScaler. "
-        f"{owner} stopped with {_describe_violation(ending, solver.tol)}, so tol={solver.tol:g} "
-        f"is not certified. The model is the best that was found. To converge, you can also "
-        f"{remedy} or lower C.",
+        f"{opening} {owner} stopped with {_describe_violation(ending, solver.tol)}, so "
+        f"tol={solver.tol:g} is not certified. The model is the best that was found. To converge, "
+        f"you can also {remedy} or lower C.",
         ConvergenceWarning,
         stacklevel=3,
     )
@@ -100,9 +106,12 @@ def progress_bar(owner: str, **options: Any) -> Any:
 
 
 @contextmanager
-def watch_fit(owner: str, tol: float) -> Iterator[Callable[[int, int, float], None]]:
+def watch_fit(
+    owner: str, tol: float, is_linear: bool
+) -> Iterator[Callable[[int, int, float], None]]:
     """A bar, and the callback that moves it as the violation falls toward `tol`."""
     layout = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}{postfix}]"
+    unit = "problems" if is_linear else "pairs"
     with progress_bar(owner, total=1.0, bar_format=layout, miniters=0) as bar:
         highest = 2 * tol
 
@@ -112,7 +121,7 @@ def watch_fit(owner: str, tol: float) -> Iterator[Callable[[int, int, float], No
             highest = max(highest, violation)
             fallen = log(highest / max(violation, tol)) / log(highest / tol) if violation else 0.0
             share = min((done + fallen) / max(total, 1), 1.0)
-            text = f"violation {violation:.2g} -> tol {tol:g}, pairs {done}/{total}"
+            text = f"violation {violation:.2g} -> tol {tol:g}, {unit} {done}/{total}"
             bar.set_postfix_str(text, refresh=False)
             bar.n = max(bar.n, share)
             bar.update(0)
