@@ -5,19 +5,22 @@ import numpy as np
 import scipy.sparse as sp
 
 
+def run_clarabel(P, q, rows, sides, cones):
+    """Clarabel's result for ½xᵀPx + qᵀx, with sides − rows·x in the cones. P is a triangle."""
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.max_step_fraction = False, 0.9
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
+    P, rows = sp.csc_matrix(P), sp.csc_matrix(rows)
+    return clarabel.DefaultSolver(P, q, rows, sides, cones, settings).solve()
+
+
 def solve_qp(P, q, equalities=None, inequalities=None):
     """The x and the value that minimise ½xᵀPx + qᵀx, given pairs (A, b) and (G, h) for = and <=."""
     A, b = equalities or (np.empty((0, len(q))), np.empty(0))
     G, h = inequalities or (np.empty((0, len(q))), np.empty(0))
     G, h = np.asarray(G)[np.isfinite(h)], np.asarray(h)[np.isfinite(h)]
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_step_fraction = False, 0.9
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
     cones = [clarabel.ZeroConeT(len(b)), clarabel.NonnegativeConeT(len(h))]
-    rows, sides = sp.csc_matrix(np.vstack([A, G])), np.r_[b, h]
-    solution = clarabel.DefaultSolver(
-        sp.csc_matrix(np.triu(P)), q, rows, sides, cones, settings
-    ).solve()
+    solution = run_clarabel(np.triu(P), q, np.vstack([A, G]), np.r_[b, h], cones)
     assert "Solved" in str(solution.status), solution.status
     return np.array(solution.x), solution.obj_val
 

@@ -3,6 +3,7 @@
     python tests/sweep.py small 100000          seeds 0 to 99,999, of 6 to 800 rows
     python tests/sweep.py large 500 1000        seeds 500 to 999, of 800 to 20,000 rows
     python tests/sweep.py large 7 8 --max-time 600
+    python tests/sweep.py linear 5000           `LinearSVC` and `LinearSVR`, of 6 to 800 rows
 
 A run takes one core. It prints each seed worth a look, and exits 1 if any ending is a fault.
 `sweep_problems.draw(family, seed)` gives a seed's problem.
@@ -14,11 +15,12 @@ import time
 import warnings
 from contextlib import suppress
 
+import linear_referee
 import numpy as np
 from referee import judge
 from samples import scores
 from sklearn.exceptions import ConvergenceWarning
-from sweep_problems import FAMILIES, draw
+from sweep_problems import FAMILIES, LINEAR_MODELS, draw
 from threadpoolctl import threadpool_limits
 
 FAULTS = ("false claim", "silent stop", "not finite", "error")
@@ -58,13 +60,16 @@ def ending(problem):
     # A fit that the deadline cut short may report an earlier stall as its status.
     if model.fit_status_ == OUT_OF_TIME or overdue:
         return "out of time"
-    floor = judge(model, X, y, weights).floor
+    data = model, X, y, weights
+    floor = linear_referee.floor(*data) if type(model) in LINEAR_MODELS else judge(*data).floor
     return "warned, floor above tol/100" if floor > model.tol / 100 else "warned needlessly"
 
 
 def meets_tol(problem):
     """Whether the referee confirms the fit. It takes a more exact look before it says no."""
     model, data = problem.model, (problem.X, problem.y, problem.weights)
+    if type(model) in LINEAR_MODELS:
+        return linear_referee.meets_tol(model, *data)
     verdicts = (judge(model, *data, extended=extended) for extended in (False, True))
     # The referee's own float64 sums are good to a few floors.
     return any(violation <= model.tol + 4 * floor for violation, floor in verdicts)

@@ -21,12 +21,26 @@ CLASSIFIER_LOSSES = ("hinge", "squared_hinge")
 REGRESSOR_LOSSES = ("epsilon_insensitive", "squared_epsilon_insensitive")
 # Each estimator's share of the draws, and its own choices. It also takes those of `_parameters`
 # that it has.
-ESTIMATORS = {
+KERNEL_MACHINES = {
     margrave.SVC: (3, {"loss": CLASSIFIER_LOSSES, "class_weight": (None, None, "balanced")}),
     margrave.NuSVC: (3, {}),
     margrave.SVR: (1.5, {"loss": REGRESSOR_LOSSES}),
     margrave.NuSVR: (1.5, {}),
     margrave.OneClassSVM: (1, {}),
+}
+LINEAR_CHOICES = {
+    "penalty": ("l2", "l2", "l1"),
+    "fit_intercept": (True, True, True, False),
+    "intercept_scaling": (1.0, 1.0, 100.0, np.inf, np.inf),
+}
+LINEAR_CLASSIFIER_CHOICES = {
+    "loss": CLASSIFIER_LOSSES,
+    "class_weight": (None, None, "balanced"),
+    "multi_class": ("ovr", "ovr", "ovr", "crammer_singer"),
+}
+LINEAR_MODELS = {
+    margrave.LinearSVC: (2, LINEAR_CHOICES | LINEAR_CLASSIFIER_CHOICES),
+    margrave.LinearSVR: (1, LINEAR_CHOICES | {"loss": REGRESSOR_LOSSES}),
 }
 
 
@@ -34,16 +48,34 @@ ESTIMATORS = {
 class Family:
     """Sizes and ranges, set so that the average problem is cheap and the limits are still met."""
 
+    estimators: dict[type, tuple[float, dict[str, tuple]]]
     # The share of each range of rows. Within a range, the logarithm is uniform.
     rows: dict[tuple[int, int], float]
     log_C: tuple[float, float]
     log_scale: float
     max_time: float
+    # The most values in a wide dense X.
+    cells: int = 2_000_000
 
 
 FAMILIES = {
-    "small": Family({(6, 60): 4, (60, ONE_BLOCK): 3, (ONE_BLOCK, 800): 3}, (-6, 10), 6, max_time=1),
-    "large": Family({(800, 5000): 2, (5000, 20_000): 1}, (-4, 4), 2, max_time=10),
+    "small": Family(
+        KERNEL_MACHINES,
+        {(6, 60): 4, (60, ONE_BLOCK): 3, (ONE_BLOCK, 800): 3},
+        (-6, 10),
+        6,
+        max_time=1,
+    ),
+    "large": Family(KERNEL_MACHINES, {(800, 5000): 2, (5000, 20_000): 1}, (-4, 4), 2, max_time=10),
+    # Clarabel solves each of these too, which limits their size.
+    "linear": Family(
+        LINEAR_MODELS,
+        {(6, 60): 4, (60, ONE_BLOCK): 3, (ONE_BLOCK, 800): 3},
+        (-6, 8),
+        6,
+        max_time=1,
+        cells=20_000,
+    ),
 }
 
 
@@ -63,17 +95,18 @@ def draw(family_name, seed):
     rng = np.random.default_rng([seed, *family_name.encode()])
     style = _pick_by_share(rng, STYLES)
     plain, clean = style != "wild", style == "clean"
-    kind = _pick_by_share(rng, {kind: share for kind, (share, _) in ESTIMATORS.items()})
+    kind = _pick_by_share(rng, {kind: share for kind, (share, _) in family.estimators.items()})
     model = kind()
-    accepted = model.get_params()
+    accepted, (_, choices) = model.get_params(), family.estimators[kind]
 
     def parameters():
         drawn = _parameters(rng, family, plain)
-        drawn |= {name: _pick(rng, *values) for name, values in ESTIMATORS[kind][1].items()}
+        drawn |= {name: _pick(rng, *values) for name, values in choices.items()}
         return {name: value for name, value in drawn.items() if name in accepted}
 
     model.set_params(**parameters())
-    X, signal = (_clean_rows if clean else _rows)(rng, _row_count(rng, family, style))
+    count = _row_count(rng, family, style)
+    X, signal = _clean_rows(rng, count) if clean else _rows(rng, family, count)
     y = _labels(rng, signal) if is_classifier(model) else _targets(rng, signal)
     weights = None
     if not clean:
@@ -118,7 +151,8 @@ def _history(rng, parameters):
         return [{"max_iter": _log_uniform(rng, 1, 1000)}] * _pick(rng, 1, 2, 3)
     if kind == "another parameter":
         other = parameters()
-        name = _pick(rng, *sorted(other.keys() & {"C", "nu", "epsilon", "gamma", "kernel", "loss"}))
+        names = {"C", "nu", "epsilon", "gamma", "kernel", "loss", "multi_class", *LINEAR_CHOICES}
+        name = _pick(rng, *sorted(other.keys() & names))
         return [{name: other[name]}]
     return []
 
@@ -142,7 +176,7 @@ def _clean_rows(rng, count):
     return X, X[:, 0] + _pick(rng, 0, 0, 0.3) * rng.normal(size=count)
 
 
-def _rows(rng, count):
+def _rows(rng, family, count):
     """Rows of about unit scale, and a noisy function of them."""
     kind = _pick_by_share(rng, {"cloud": 8, "clusters": 3, "grid": 3, "wide": 1, "sparse": 1.5})
     if kind == "sparse":
@@ -150,7 +184,7 @@ def _rows(rng, count):
         first, last = (X @ rng.normal(size=(X.shape[1], 2))).T
     else:
         # A large problem's time goes with rows² × features, so the widest have fewer rows.
-        widest = min(1200, 2_000_000 // count)
+        widest = min(1200, family.cells // count)
         width = _log_uniform(rng, 13, widest) if kind == "wide" else _log_uniform(rng, 1, 12)
         X = rng.normal(size=(count, width))
         if kind == "clusters":
