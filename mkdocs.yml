@@ -6,6 +6,7 @@ theme:
 nav:
   - Overview: index.md
   - Usage: usage.md
+  - Linear models: linear.md
   - Search: search.md
   - Deployment: deployment.md
   - Tutorial: tutorial.md

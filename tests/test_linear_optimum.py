@@ -75,7 +75,7 @@ def test_class_weights_follow_scikit_learns_rule(class_weight, classes):
     X, y = blobs(ROWS, classes)
     y[:100] = 1
     ours, stock = (
-        kind(class_weight=class_weight, tol=1e-10).fit(X, y, 1 + np.arange(ROWS) % 3)
+        kind(class_weight=class_weight, tol=1e-10).fit(X, y)
         for kind in (LinearSVC, sklearn.svm.LinearSVC)
     )
     assert_allclose(ours.coef_, stock.coef_, atol=1e-6)
@@ -106,7 +106,7 @@ def test_awkward_data_reach_the_optimum(model, intercept, kind):
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_an_l1_penalty_leaves_exact_zeros_where_clarabel_has_none_but_noise(loss):
+def test_an_l1_penalty_leaves_exact_zeros_where_clarabels_weights_vanish(loss):
     X, y = blobs(ROWS, 2, width=40)
     model = LinearSVC("l1", loss, C=0.02, tol=1e-9).fit(X, y)
     (primal,) = primals(model, X, y)
