@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import sklearn.svm
@@ -65,13 +67,16 @@ def test_a_class_of_one_row_has_a_probability():
     assert model.predict_proba([X[0] + 9])[0, 2] > 10 * np.median(model.predict_proba(X)[:, 2])
 
 
-def test_calibration_follows_the_fits_own_weights():
+@pytest.mark.parametrize("model", [SVC(), SVC(kernel="linear"), NuSVC(nu=0.1)], ids=repr)
+def test_sample_weights_move_the_base_rate_and_class_weights_do_not(model):
     X, _ = curved(3000)
     y = X[:, 0] + np.random.default_rng(1).normal(size=3000) > 2
-    model = SVC(class_weight="balanced", probability=True).fit(X, y)
-    chance = model.predict_proba(X)[:, 1]
-    assert np.average(chance, weights=model.class_weight_[1 * y]) == pytest.approx(0.5, abs=0.05)
-    assert ((chance > 0.5) == model.predict(X)).mean() > 0.93
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        model.set_params(class_weight="balanced", probability=True).fit(X, y)
+        assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
+        weights = model.class_weight_[1 * y]
+        model.set_params(class_weight=None).fit(X, y, weights)
+    assert np.average(model.predict_proba(X)[:, 1], weights=weights) == pytest.approx(0.5, abs=0.05)
 
 
 def test_probabilities_exist_only_on_request():

@@ -15,8 +15,8 @@ pub fn scale_gamma(context: &Context, x: &Matrix, weights: &[f64]) -> Result<f64
     let spread = x.columns() as f64 * weighted_variance(context, x, weights)?;
     require!(
         spread == 0.0 || (1e-300..f64::INFINITY).contains(&spread),
-        "the variance of X leaves float64's range, so with gamma='scale' the dual coefficients or \
-         intercepts are not finite; standardise the features"
+        "The dual coefficients or intercepts are not finite, because the variance of X leaves \
+         float64's range and so gamma='scale' does; standardise the features"
     );
     Ok(if spread > 0.0 { 1.0 / spread } else { 1.0 })
 }

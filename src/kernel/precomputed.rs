@@ -34,13 +34,13 @@ impl<'a> Precomputed<'a> {
     pub fn new(context: &Context, kernel: &'a Matrix, rows: Vec<u32>) -> Result<Self> {
         let (height, width) = (kernel.rows(), kernel.columns());
         require!(!kernel.is_sparse(), "Sparse precomputed kernels are not supported.");
+        kernel.check_finite(context)?;
         require!(
             height == width,
             "Precomputed matrix must be a square matrix. Input is a {height}x{width} matrix."
         );
         let not_double = || Error::Invalid("a precomputed kernel must be in float64".into());
         let values = kernel.dense_values().ok_or_else(not_double)?;
-        kernel.check_finite(context)?;
 
         let entry = |i: &u32, j: &u32| values[*i as usize * width + *j as usize];
         let sample = rows.iter().step_by(rows.len().div_ceil(SAMPLE_ROWS).max(1));

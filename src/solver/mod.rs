@@ -30,6 +30,8 @@ const ROW_BYTES: usize = 256;
 const SCRATCH_BYTES: usize = 12 << 20;
 /// The accuracy, relative to the scores, of a primal solution that stands in for a stalled dual.
 const STAND_IN_TOL: f64 = 1e-8;
+/// A gap on that scale from which a dual point is far from the optimum.
+const FAR_GAP: f64 = 0.02;
 
 /// Where a solve begins.
 #[derive(Default)]
@@ -112,7 +114,7 @@ impl<'a> Solver<'a> {
             problem.make_feasible(&mut solution.beta);
         }
         if solution.status == Status::Stalled {
-            solution.primal = self.primal_stand_in(context, problem)?.or(solution.primal);
+            self.solve_primal_instead(context, problem, &mut solution, goal.tol)?;
         } else if solution.status == Status::Converged {
             solution.primal = None;
         }
@@ -248,24 +250,42 @@ impl<'a> Solver<'a> {
         Ok(())
     }
 
-    /// The solution of the primal, if the kernel is linear and that is affordable.
-    fn primal_stand_in(
+    /// Replaces a stalled dual by the solution of the primal, if the kernel is linear, the dual is
+    /// less accurate than that, and a factor is affordable.
+    fn solve_primal_instead(
         &mut self,
         context: &Context,
         problem: &Problem,
-    ) -> Result<Option<Vec<f64>>> {
+        solution: &mut Solution,
+        tol: f64,
+    ) -> Result<()> {
         let Setup { gram, plan } = self.setup;
-        let Some(features) = gram.features() else { return Ok(None) };
+        let Some(features) = gram.features() else { return Ok(()) };
         let program = Program::separable(features, self.scores.members(), problem);
         let scale = problem.variables.iter().fold(0.0f64, |most, v| most.max(v.linear.abs()));
-        if scale == 0.0 || !program.is_coercive() || program.len() > plan.largest_factor() {
-            return Ok(None);
-        }
         let goal = Goal { tol: STAND_IN_TOL * scale, max_steps: u64::MAX, certify: true };
+        if solution.certificate.bound <= goal.tol {
+            solution.primal = None;
+            return Ok(());
+        } else if scale == 0.0 || !program.is_coercive() || program.len() > plan.largest_factor() {
+            return Ok(());
+        }
         let mut state = linear::State::for_newton(&program);
         let outcome =
             linear::solve(context, &program, plan, &mut state, goal, &mut self.scores.work)?;
-        Ok(outcome.certificate.map(|_| state.point))
+        if outcome.certificate.is_none() {
+            return Ok(());
+        }
+        solution.primal = Some(state.point);
+        // The dual variables that go with it show the support vectors better than any that the
+        // rounds have left far from the optimum.
+        if solution.certificate.gap > FAR_GAP * scale {
+            problem.make_feasible(&mut state.beta);
+            if let Some(certificate) = self.measure(context, problem, &state.beta, tol)? {
+                (solution.beta, solution.certificate) = (state.beta, certificate);
+            }
+        }
+        Ok(())
     }
 }
 

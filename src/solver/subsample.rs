@@ -50,8 +50,7 @@ fn start_at_depth(
 
     let (mut workspace, mut coarse) = (Workspace::default(), Solution::at(&thinned, None));
     let mut coarse_solver = Solver::new(solver.setup, &sample, &mut workspace)?;
-    let coarse_goal =
-        Goal { tol: SUBSAMPLE_TOLS * goal.tol, max_steps: goal.max_steps / 2, certify: false };
+    let coarse_goal = Goal { max_steps: goal.max_steps / 2, ..goal };
     let solved =
         solve_thinned(context, &mut coarse_solver, &thinned, &mut coarse, coarse_goal, depth);
     solver.scores.work += coarse_solver.scores.work;
@@ -103,6 +102,7 @@ fn solve_thinned(
     }
     // Where a smaller subsample does not pay, this one will not either.
     let Some(outside_band) = outside_band else { return Ok(false) };
+    let goal = Goal { tol: SUBSAMPLE_TOLS * goal.tol, certify: false, ..goal };
     solver.finish(context, problem, solution, &outside_band, goal)?;
     Ok(solution.status == Status::Converged)
 }

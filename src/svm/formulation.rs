@@ -103,6 +103,10 @@ impl Formulation {
         }
     }
 
+    pub(super) fn has_c(self) -> bool {
+        !matches!(self, Self::NuClassifier { .. } | Self::OneClass { .. })
+    }
+
     pub(super) fn classifies(self) -> bool {
         matches!(self, Self::Classifier { .. } | Self::NuClassifier { .. })
     }

@@ -169,39 +169,68 @@ impl Trainer<'_> {
         Ok(next)
     }
 
-    /// Where rounding drowns the scores, the best model is the primal's, or else that of the
-    /// largest C which float64 can still resolve. Its violation is measured against the C asked for.
+    /// Where rounding drowns the scores, the best model is the primal's. Without that, each row's
+    /// price C·w is capped so that price × k(x, x) is within what float64 can resolve, which touches
+    /// only the outlying rows if there are such. The violation is measured against the prices asked for.
     fn rescue(
         &mut self,
         context: &Context,
-        mut solved: Solved,
+        stalled: Solved,
         formulation: Formulation,
         weights: &[f64],
         goal: Goal,
     ) -> Result<Solved> {
-        let (gram, spread) = (&self.solver.setup.gram, solved.posed.spread);
-        let diagonal = self.solver.scores.members().iter().map(|&index| gram.diagonal(index).abs());
-        let mass = diagonal.fold(0.0, f64::max) * weights.iter().sum::<f64>();
-        let resolvable = USABLE * spread / (f64::EPSILON * mass);
-        let lowers_c =
-            formulation.with_c(resolvable).c() < formulation.c() && resolvable.is_normal();
-        if solved.solution.primal.is_some() || !lowers_c {
-            return Ok(solved);
+        if stalled.solution.primal.is_some()
+            || !formulation.has_c()
+            || formulation.c().is_infinite()
+        {
+            return Ok(stalled);
+        }
+        let (gram, spread) = (&self.solver.setup.gram, stalled.posed.spread);
+        let heights: Vec<f64> = self
+            .solver
+            .scores
+            .members()
+            .iter()
+            .map(|&i| formulation.c() * gram.diagonal(i).abs())
+            .collect();
+        let capped = |cap: f64| {
+            Vec::from_iter(
+                weights.iter().zip(&heights).map(|(w, height)| w * (cap / height).min(1.0)),
+            )
+        };
+        let cap = USABLE * spread / (f64::EPSILON * weights.iter().sum::<f64>());
+        let capped_rows = heights.iter().filter(|&&height| height > cap).count();
+        if capped_rows == 0 || !cap.is_normal() {
+            return Ok(stalled);
         }
         let coarse = Goal { tol: USABLE * spread.max(1.0), ..goal };
-        let stalled = std::mem::replace(&mut solved.coefficients, vec![0.0; weights.len()]);
-        let mut rescued =
-            self.go_on(context, &solved, formulation.with_c(resolvable), weights, coarse)?;
+        let mut rescued = self.attempt(
+            context,
+            formulation,
+            &capped(cap),
+            Origin::Seed(None),
+            coarse.after(stalled.solution.steps),
+        )?;
+        rescued.solution.steps += stalled.solution.steps;
         if rescued.solution.status.is_early() {
-            return Ok(Solved { coefficients: stalled, ..solved });
+            return Ok(stalled);
         }
-        // That C was a worst case. The rounding that it really met shows how much more will do.
-        let Certificate { gap, bound, .. } = rescued.solution.certificate;
-        let rounding = (bound - gap).max(1e-4 * coarse.tol);
-        let larger = (resolvable * 0.1 * coarse.tol / rounding).clamp(resolvable, formulation.c());
-        let next = self.go_on(context, &rescued, formulation.with_c(larger), weights, coarse)?;
-        if next.solution.status == Status::Converged {
-            rescued = next;
+        if 2 * capped_rows < weights.len() {
+            // The outlying rows may have got in the way only on the way to the optimum.
+            let whole = self.go_on(context, &rescued, formulation, weights, goal)?;
+            if whole.solution.status == Status::Converged {
+                return Ok(whole);
+            }
+        } else {
+            // That cap was a worst case. The rounding that it really met shows how much more will do.
+            let Certificate { gap, bound, .. } = rescued.solution.certificate;
+            let growth = 0.1 * coarse.tol / (bound - gap).max(1e-4 * coarse.tol);
+            let next =
+                self.go_on(context, &rescued, formulation, &capped(cap * growth.max(1.0)), coarse)?;
+            if next.solution.status == Status::Converged {
+                rescued = next;
+            }
         }
         let frozen = Goal { max_steps: 0, ..goal };
         let mut measured = self.go_on(
