@@ -11,8 +11,8 @@ pub enum Error {
     NotFinite,
     /// Kernel values, or sums of them, leave float64's range.
     #[error(
-        "The dual coefficients or intercepts are not finite, because the kernel overflows float64; \
-         standardise the features, or lower gamma, degree or C"
+        "The dual coefficients or intercepts are not finite, because the fit overflows float64; \
+         standardise the features, or lower C or a kernel's gamma or degree"
     )]
     Overflow,
     /// The hard-margin problem has no solution.

@@ -7,6 +7,7 @@
 //! roundings of the caller's. The scores are then those of w.
 
 use super::{Intercept, Penalty, Program};
+use crate::data::Nonzeros;
 use crate::qp::Extremes;
 use crate::runtime::Context;
 use crate::simd::Real;
@@ -92,7 +93,7 @@ fn check_weights(
         total.0.merge(sum);
         total.1 += mass;
     };
-    let sums = program.accumulate(context, beta, add, merge)?;
+    let sums = program.accumulate(context, &Nonzeros::of(beta), add, merge)?;
     let (mut point, mut violation, first_level) = (point.to_vec(), 0.0f64, program.first_level());
     // Moving a missing part of Σβ onto one row would change a score by at most this times it.
     let leverage = std::cell::LazyCell::new(|| program.largest_squared_norm());
@@ -115,6 +116,11 @@ fn check_weights(
             }
         };
         violation = violation.max(missed);
+    }
+    for row in beta.chunks(program.per_row).filter(|_| program.coupled) {
+        let (sum, mass) = row.iter().fold((0.0, 0.0), |(sum, mass), b| (sum + b, mass + b.abs()));
+        let missing = f64::abs(sum) - (TERM_ROUNDINGS + row.len() as f64) * f64::ROUNDOFF * mass;
+        violation = violation.max(missing * leverage.max(1.0));
     }
     Ok((point, violation))
 }

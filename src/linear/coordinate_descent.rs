@@ -10,9 +10,9 @@
 use super::smoothing::row_level;
 use super::{Certificate, Counter, Intercept, Phase, Program, State};
 use crate::Result;
-use crate::data::{indices, shuffle};
+use crate::data::{Nonzeros, indices, shuffle};
 use crate::plan::Plan;
-use crate::plan::tuning::{CHECK_FALL, EQUALITY_PENALTY, SHRINK_MARGIN};
+use crate::plan::tuning::{CHECK_FALL, EQUALITY_PENALTY, OVER_RELAXATION, SHRINK_MARGIN};
 use crate::qp::Extremes;
 use crate::runtime::Context;
 use crate::simd::slices::{ExactSum, clip};
@@ -74,8 +74,9 @@ pub fn solve(
     let mut descent = Descent::new(context, program, beta, point)?;
     let (mut target, mut next_check) = (AIM * tol, None);
     while !counter.is_out_of_steps() {
+        let visited = descent.active_rows.len();
         let pass = descent.pass(context, race.passes)?;
-        race.record(pass.products as f64 * plan.row_cycles(), pass.gap);
+        race.record(plan.coordinate_pass(visited, pass.products), pass.gap);
         counter.steps += 1;
         counter.work.coordinate_passes += 1;
         context.report(|progress| progress.violation = pass.gap);
@@ -94,7 +95,7 @@ pub fn solve(
         }
         let (spent, remaining) = (race.now.0, race.remaining(target));
         if !pass.gap.is_finite() || plan.prefers_newton(size, pass.free, spent, remaining) {
-            *phase = Phase::Newton { width: pass.gap.max(tol) };
+            *phase = Phase::newton(pass.gap.max(tol));
             break;
         }
     }
@@ -141,8 +142,11 @@ impl<'a> Descent<'a> {
             Intercept::Penalised(scaling) => scaling * scaling,
             Intercept::Free => (EQUALITY_PENALTY * sum / program.members.len() as f64).max(1e-300),
         };
-        let sums: Vec<f64> =
-            program.combine(context, beta)?.into_iter().map(ExactSum::value).collect();
+        let sums: Vec<f64> = program
+            .combine(context, &Nonzeros::of(beta))?
+            .into_iter()
+            .map(ExactSum::value)
+            .collect();
         let (weights, levels) = point.split_at_mut(program.first_level());
         let (combination, sums) = sums.split_at(program.first_level());
         weights.copy_from_slice(combination);
@@ -209,7 +213,8 @@ impl<'a> Descent<'a> {
             let score = variable.linear - variable.ridge * old - prediction;
             // An empty row has no curvature, and its variable goes to a bound.
             let curvature = (norm + variable.ridge + self.level_gain).max(f64::MIN_POSITIVE);
-            let new = clip(old + score / curvature, variable.lower, variable.upper);
+            let new =
+                clip(old + OVER_RELAXATION * score / curvature, variable.lower, variable.upper);
             if new != old {
                 self.set(v, unit, new);
                 change += new - old;

@@ -29,17 +29,16 @@ pub struct Face<'a> {
 }
 
 impl<'a> Face<'a> {
-    pub fn new(program: &'a Program, gains: &[f64]) -> Self {
-        let (mut rows, mut free) = (Vec::new(), Vec::new());
-        for row in 0..program.members.len() {
-            let first = free.len();
-            for v in program.of_row(row).filter(|&v| gains[v] > 0.0) {
-                free.push((program.unit(row, v), gains[v]));
-            }
-            if free.len() - first > usize::from(program.coupled) {
-                rows.push((row, first..free.len()));
-            } else {
-                free.truncate(first);
+    /// From the free variables, ascending, and each variable's gain.
+    pub fn new(program: &'a Program, variables: &[u32], gain: impl Fn(usize) -> f64) -> Self {
+        let (mut rows, mut free) = (Vec::new(), Vec::with_capacity(variables.len()));
+        for same in variables.chunk_by(|a, b| program.row(*a) == program.row(*b)) {
+            if same.len() > usize::from(program.coupled) {
+                let row = program.row(same[0]);
+                rows.push((row, free.len()..free.len() + same.len()));
+                free.extend(
+                    same.iter().map(|&v| (program.unit(row, v as usize), gain(v as usize))),
+                );
             }
         }
         Self { program, rows, free }

@@ -6,8 +6,10 @@
 
 use super::certificate::l1_violation;
 use super::face::Face;
+use super::newton::Step;
 use super::{Intercept, Program};
 use crate::Result;
+use crate::data::indices;
 use crate::memory::Buffer;
 use crate::plan::tuning::{FEWEST_VIOLATORS, LASSO_SHARE};
 use crate::plan::{Method, Plan, Work};
@@ -18,6 +20,8 @@ use crate::runtime::Context;
 /// The range of the damping, and the factor by which a step's success or failure changes it.
 const DAMPING: std::ops::Range<f64> = 1e-12..1e3;
 const DAMPING_FACTOR: f64 = 8.0;
+/// It may fall this far while the face stays the same, as nearly parallel features need.
+const LEAST_DAMPING: f64 = 1e-18;
 
 /// A weight of the block.
 struct Coordinate {
@@ -46,7 +50,7 @@ impl<'a> Lasso<'a> {
     pub fn new(context: &Context, program: &'a Program, plan: &'a Plan) -> Result<Self> {
         let share = (program.variables.len() as f64).recip();
         let mean_squares =
-            Face::new(program, &vec![share; program.variables.len()]).diagonal(context)?;
+            Face::new(program, &indices(program.variables.len()), |_| share).diagonal(context)?;
         let places = vec![u32::MAX; program.len()];
         Ok(Self { program, plan, mean_squares, damping: 1e-3, places, matrix: Buffer::default() })
     }
@@ -76,11 +80,14 @@ impl<'a> Lasso<'a> {
     }
 
     /// Adapts the damping to the share of the last direction that the line search took.
-    pub fn record(&mut self, length: f64) {
-        let factor = if length < 0.25 { DAMPING_FACTOR } else { DAMPING_FACTOR.recip() };
-        if !(0.25..0.75).contains(&length) {
-            self.damping = (self.damping * factor).clamp(DAMPING.start, DAMPING.end);
-        }
+    pub fn record(&mut self, Step { length, kept_face, reach }: Step) {
+        let factor = match length {
+            _ if length < 0.25 || reach == 0.0 => DAMPING_FACTOR,
+            0.75.. => DAMPING_FACTOR.recip(),
+            _ => 1.0,
+        };
+        let least = if kept_face && factor < 1.0 { LEAST_DAMPING } else { DAMPING.start };
+        self.damping = (self.damping * factor).clamp(least, DAMPING.end);
     }
 
     fn select(&self, point: &[f64], sums: &[f64]) -> Vec<Coordinate> {
@@ -114,14 +121,14 @@ impl<'a> Lasso<'a> {
     }
 
     /// The direction from `point`, given Xᵀβ there, and the penalty's slope along it. `gain` is
-    /// that of a typical free variable.
+    /// that of a typical free variable, and `accuracy` the share of the violation that may remain.
     pub fn direction(
         &mut self,
         context: &Context,
         face: &Face,
         point: &[f64],
         sums: &[f64],
-        gain: f64,
+        (gain, accuracy): (f64, f64),
         work: &mut Work,
     ) -> Result<(Vec<f64>, f64)> {
         let (block, mut direction) = (self.select(point, sums), vec![0.0; point.len()]);
@@ -157,7 +164,8 @@ impl<'a> Lasso<'a> {
         let scores: Vec<f64> = parts().map(|(c, unit)| (sums[c.place] - c.slope) * unit).collect();
         let request = Request {
             method: Method::Auto,
-            tolerance: LASSO_SHARE * scores.iter().fold(0.0, |most, score| score.abs().max(most)),
+            tolerance: LASSO_SHARE.min(accuracy)
+                * scores.iter().fold(0.0, |most, score| score.abs().max(most)),
             patience: 1.0,
             max_steps: u64::MAX,
             full_precision: false,

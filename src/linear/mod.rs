@@ -2,7 +2,7 @@
 //!
 //! [`Program`] states the problem. [`solve`] starts with [dual coordinate
 //! descent](coordinate_descent), which is fastest on well-conditioned data, and changes to
-//! [Newton's method](newton) once the plan finds that cheaper. The result has a [`Certificate`].
+//! [Newton's method](stages) once the plan finds that cheaper. The result has a [`Certificate`].
 
 mod certificate;
 mod coordinate_descent;
@@ -12,10 +12,12 @@ mod newton;
 mod newton_system;
 mod program;
 mod smoothing;
+mod stages;
 
 pub use certificate::Certificate;
 pub use program::{Intercept, Penalty, Program};
 
+use self::stages::Stage;
 use crate::Result;
 use crate::plan::{Goal, Plan, Status, Work};
 use crate::runtime::{Context, in_time};
@@ -30,13 +32,17 @@ pub struct State {
     phase: Phase,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 enum Phase {
     Coordinates(coordinate_descent::Race),
-    /// With the width of the smoothing.
-    Newton {
-        width: f64,
-    },
+    Newton(Stage),
+}
+
+impl Phase {
+    /// The start of Newton's method, from a point whose gap is about `width`.
+    fn newton(width: f64) -> Self {
+        Self::Newton(Stage::bold(width))
+    }
 }
 
 impl State {
@@ -48,7 +54,7 @@ impl State {
     /// A start at zero that skips coordinate descent.
     pub fn for_newton(program: &Program) -> Self {
         let (beta, point) = (vec![0.0; program.variables.len()], vec![0.0; program.len()]);
-        Self { beta, point, phase: Phase::Newton { width: f64::INFINITY } }
+        Self { beta, point, phase: Phase::newton(f64::INFINITY) }
     }
 
     pub fn with_beta(self, beta: Vec<f64>) -> Self {
@@ -73,7 +79,7 @@ impl State {
         }
         let phase = match self.phase {
             Phase::Coordinates(_) => Phase::Coordinates(Default::default()),
-            Phase::Newton { .. } => Phase::Newton { width: f64::INFINITY },
+            Phase::Newton(_) => Phase::newton(f64::INFINITY),
         };
         Self { phase, ..self }
     }
@@ -133,11 +139,11 @@ fn race(
 ) -> Result<Option<Certificate>> {
     if program.penalty == Penalty::L1 && matches!(state.phase, Phase::Coordinates(_)) {
         // The dual of an L1 penalty has a constraint for each feature, so no coordinate can move.
-        state.phase = Phase::Newton { width: f64::INFINITY };
+        state.phase = Phase::newton(f64::INFINITY);
     }
     let certified = coordinate_descent::solve(context, program, plan, state, counter)?;
     if certified.is_some() || !program.is_coercive() {
         return Ok(certified);
     }
-    newton::solve(context, program, plan, state, counter)
+    stages::solve(context, program, plan, state, counter)
 }

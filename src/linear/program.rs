@@ -17,7 +17,7 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::data::ranges;
+use crate::data::{Nonzeros, ranges};
 use crate::kernel::Features;
 use crate::plan::cost::LinearSize;
 use crate::qp::{Problem, Variable};
@@ -104,6 +104,11 @@ impl<'a> Program<'a> {
         row * self.per_row..(row + 1) * self.per_row
     }
 
+    #[inline(always)]
+    pub fn row(&self, v: u32) -> usize {
+        if self.per_row == 1 { v as usize } else { (v / self.per_row as u32) as usize }
+    }
+
     /// The unit of a variable of this row.
     #[inline(always)]
     pub fn unit(&self, row: usize, v: usize) -> usize {
@@ -144,6 +149,7 @@ impl<'a> Program<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn squared_norm(&self, row: usize) -> f64 {
         self.features.size(self.members[row]).squared_norm
     }
@@ -201,26 +207,22 @@ impl<'a> Program<'a> {
     pub fn accumulate<E: Copy + Default + Send>(
         &self,
         context: &Context,
-        beta: &[f64],
+        beta: &Nonzeros,
         add: impl Fn(&mut E, f64) + Sync,
         merge: impl Fn(&mut E, E),
     ) -> Result<Vec<E>> {
-        let has_term = |row: &usize| beta[self.of_row(*row)].iter().any(|&beta| beta != 0.0);
-        let rows: Vec<usize> = (0..self.members.len()).filter(has_term).collect();
-        let add_rows = |places: Range<usize>, sums: &mut [E]| {
-            vectorized!(_ => for &row in &rows[places] {
-                for v in self.of_row(row).filter(|&v| beta[v] != 0.0) {
-                    let beta = beta[v];
-                    self.for_each_in(row, self.unit(row, v), sums, |sum, x| add(sum, beta * x));
-                }
+        let add_terms = |terms: Range<usize>, sums: &mut [E]| {
+            vectorized!(_ => for (&v, &beta) in beta.indices[terms.clone()].iter().zip(&beta.values[terms]) {
+                let row = self.row(v);
+                self.for_each_in(row, self.unit(row, v as usize), sums, |sum, x| add(sum, beta * x));
             });
             Ok(())
         };
-        self.features.sum_rows(context, rows.len(), self.len(), add_rows, merge)
+        self.features.sum_rows(context, beta.len(), self.len(), add_terms, merge)
     }
 
     /// Xᵀβ and each unit's Σβ, with compensated sums.
-    pub fn combine(&self, context: &Context, beta: &[f64]) -> Result<Vec<ExactSum>> {
+    pub fn combine(&self, context: &Context, beta: &Nonzeros) -> Result<Vec<ExactSum>> {
         self.accumulate(context, beta, ExactSum::add, ExactSum::merge)
     }
 }

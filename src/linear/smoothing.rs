@@ -8,72 +8,66 @@
 //! β(s) = clip(offset + gain·s),   gain = 1/(D + 1/σ),   offset = gain·β₀/σ
 //! ```
 //!
-//! Here s leaves out the term Dβ. A squared loss has an open box, so 1/σ = 0 and nothing changes.
+//! Here s leaves out the term Dβ. A squared loss has an open box, so 1/σ = 0 and nothing changes,
+//! unless the stage is careful.
 //! In a coupled row, a level of the row's own is first taken from the scores to keep Σβ = 0.
 
 use std::ops::Range;
 
 use super::Program;
+use super::stages::Stage;
 use crate::Result;
-use crate::data::ranges;
+use crate::data::{Nonzeros, ranges};
 use crate::qp::Variable;
 use crate::qp::root::{self, Sample};
 use crate::runtime::Context;
-use crate::simd::slices::{clip, dot, sum_pairs};
+use crate::simd::slices::{clip, dot};
 use crate::simd::vectorized;
 
 /// Variables in one task, roughly.
-const TASK_VARIABLES: usize = 4096;
+const TASK_VARIABLES: usize = 1024;
 
 pub struct Smoothing<'a> {
     program: &'a Program<'a>,
-    pub width: f64,
-    pub centre: Vec<f64>,
-    gain: Vec<f64>,
+    pub stage: Stage,
+    pub gain: Vec<f64>,
     offset: Vec<f64>,
     // The bounds again, side by side, so that loops over them vectorise.
     lower: Vec<f64>,
     upper: Vec<f64>,
 }
 
-/// β, and its derivative by the score: the gain of each variable that is not clipped, else zero.
+/// What a new β differs in from the last, and which of its variables are not clipped.
+#[derive(Default)]
 pub struct Response {
-    pub beta: Vec<f64>,
-    pub gains: Vec<f64>,
+    pub changes: Nonzeros,
+    pub free: Vec<u32>,
 }
 
 impl<'a> Smoothing<'a> {
-    pub fn new(program: &'a Program, centre: Vec<f64>, width: f64) -> Self {
+    pub fn new(program: &'a Program, stage: Stage) -> Self {
         let (lower, upper) = program.variables.iter().map(|v| (v.lower, v.upper)).unzip();
-        let mut smoothing = Self {
-            program,
-            width,
-            centre: Vec::new(),
-            gain: Vec::new(),
-            offset: Vec::new(),
-            lower,
-            upper,
-        };
-        smoothing.recentre(centre, width);
+        let (gain, offset) = (Vec::new(), Vec::new());
+        let mut smoothing = Self { program, stage: Stage::bold(0.0), gain, offset, lower, upper };
+        smoothing.begin(stage);
         smoothing
     }
 
-    pub fn recentre(&mut self, centre: Vec<f64>, width: f64) {
-        let terms = self.program.variables.iter().zip(&centre).map(|(variable, centre)| {
-            let stiffness = width / variable.width();
+    pub fn begin(&mut self, stage: Stage) {
+        let terms = self.program.variables.iter().zip(stage.centres()).map(|(variable, centre)| {
+            let stiffness = stage.stiffness(variable);
             let gain = 1.0 / (variable.ridge + stiffness);
             (gain, if gain > 0.0 { gain * stiffness * centre } else { 0.0 })
         });
         (self.gain, self.offset) = terms.unzip();
-        (self.centre, self.width) = (centre, width);
+        self.stage = stage;
     }
 
     /// A bound on the scores of the variables that `beta` leaves free: |β − β₀|/σ at most.
     pub fn violation(&self, beta: &[f64]) -> f64 {
-        let parts = self.program.variables.iter().zip(beta.iter().zip(&self.centre));
-        let moved =
-            parts.map(|(variable, (beta, centre))| (beta - centre).abs() / variable.width());
-        self.width * moved.fold(0.0, f64::max)
+        let parts = self.program.variables.iter().zip(beta.iter().zip(self.stage.centres()));
+        let each = parts.map(|(v, (beta, centre))| (beta - centre).abs() * self.stage.stiffness(v));
+        each.fold(0.0, f64::max)
     }
 
     pub fn largest_gain(&self) -> f64 {
@@ -88,27 +82,51 @@ impl<'a> Smoothing<'a> {
         self.gain.len() * if self.program.coupled { 512 } else { 32 }
     }
 
-    pub fn respond(&self, context: &Context, scores: &[f64]) -> Result<Response> {
-        let parts = context.map(self.tasks(), self.work(), |span| {
-            Ok(vectorized!(_ => self.respond_in(span.clone(), scores[span].iter().copied())))
-        })?;
-        let (beta, gains): (Vec<_>, Vec<_>) =
-            parts.into_iter().map(|part| (part.beta, part.gains)).unzip();
-        Ok(Response { beta: beta.concat(), gains: gains.concat() })
+    /// Sets `beta` to its response to the scores.
+    pub fn respond(&self, context: &Context, scores: &[f64], beta: &mut [f64]) -> Result<Response> {
+        let length = self.tasks().next().map_or(1, |span| span.len());
+        let parts = context.map(
+            self.tasks().zip(beta.chunks_mut(length)),
+            self.work(),
+            |(span, beta)| {
+                let (scores, mut response) = (&scores[span.clone()], Response::default());
+                let unclipped = vectorized!(_ => self.unclipped(span.clone(), scores, scores, 0.0));
+                for ((v, beta), value) in span.zip(beta).zip(unclipped) {
+                    let new = clip(value, self.lower[v], self.upper[v]);
+                    response.record(v, beta, new, new == value && self.gain[v] > 0.0);
+                }
+                Ok(response)
+            },
+        )?;
+        let mut response = Response::default();
+        for Response { changes, free } in parts {
+            response.changes.indices.extend(changes.indices);
+            response.changes.values.extend(changes.values);
+            response.free.extend(free);
+        }
+        Ok(response)
     }
 
-    /// The response if the variables that are free at the centre stayed so, and no others moved.
-    /// A Newton step from it follows the path of minima as the width narrows.
-    pub fn respond_on_face(&self, scores: &[f64]) -> Response {
-        let mut response = Response { beta: self.centre.clone(), gains: vec![0.0; scores.len()] };
-        for row in 0..self.program.members.len() {
-            let is_free = |v: &usize| self.program.variables[*v].is_free(self.centre[*v]);
-            let free = || self.program.of_row(row).filter(is_free);
-            let mean = || free().map(|v| scores[v]).sum::<f64>() / free().count() as f64;
+    /// The response if the free variables of `beta`, which are among the `candidates`, stayed free,
+    /// and no others moved. A Newton step from it follows the path of minima as the width narrows.
+    pub fn respond_on_face(
+        &self,
+        scores: &[f64],
+        candidates: &[u32],
+        beta: &mut [f64],
+    ) -> Response {
+        let (mut free, mut response) = (candidates.to_vec(), Response::default());
+        free.retain(|&v| self.program.variables[v as usize].is_free(beta[v as usize]));
+        for free in free.chunk_by(|a, b| self.program.row(*a) == self.program.row(*b)) {
+            let mean = || free.iter().map(|&v| scores[v as usize]).sum::<f64>() / free.len() as f64;
             let level = if self.program.coupled { mean() } else { 0.0 };
-            for v in free() {
-                response.beta[v] = self.offset[v] + self.gain[v] * (scores[v] - level);
-                response.gains[v] = self.gain[v];
+            for v in free.iter().map(|&v| v as usize) {
+                response.record(
+                    v,
+                    &mut beta[v],
+                    self.offset[v] + self.gain[v] * (scores[v] - level),
+                    true,
+                );
             }
         }
         response
@@ -124,50 +142,66 @@ impl<'a> Smoothing<'a> {
     ) -> Result<(f64, f64)> {
         let parts = context.map(self.tasks(), self.work(), |span| {
             let (scores, falls) = (&scores[span.clone()], &falls[span.clone()]);
-            Ok(vectorized!(_ => {
-                let moved = scores.iter().zip(falls).map(|(score, fall)| score - t * fall);
-                let Response { beta, gains } = self.respond_in(span, moved);
-                let rate = sum_pairs(&gains, falls, |gain, fall| gain * fall * fall);
-                (dot(&beta, falls), rate - self.rate_lost_to_levels(&gains, falls))
-            }))
+            Ok(vectorized!(_ => self.sum_along(span.clone(), self.unclipped(span, scores, falls, t), falls)))
         })?;
         Ok(parts.into_iter().fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1)))
     }
 
-    /// A coupled row's level follows the mean fall of its free variables, which slows them.
-    fn rate_lost_to_levels(&self, gains: &[f64], falls: &[f64]) -> f64 {
-        let rows = gains.chunks(self.program.per_row).zip(falls.chunks(self.program.per_row));
-        let lost = |(gains, falls): (&[f64], &[f64])| {
-            dot(gains, falls).powi(2) / gains.iter().sum::<f64>().max(f64::MIN_POSITIVE)
-        };
-        if self.program.coupled { rows.map(lost).sum() } else { 0.0 }
-    }
-
     #[inline(always)]
-    fn respond_in(&self, span: Range<usize>, scores: impl Iterator<Item = f64>) -> Response {
-        let (gain, offset) = (&self.gain[span.clone()], &self.offset[span.clone()]);
-        let mut beta = vec![0.0; span.len()];
-        for (beta, (score, (gain, offset))) in
-            beta.iter_mut().zip(scores.zip(gain.iter().zip(offset)))
-        {
-            *beta = offset + gain * score;
-        }
-        if self.program.coupled {
-            let variables = self.program.variables[span.clone()].chunks(self.program.per_row);
-            for (beta, variables) in beta.chunks_mut(self.program.per_row).zip(variables) {
-                let level = row_level(beta.iter().copied().zip(variables), 0.0);
-                beta.iter_mut().for_each(|beta| *beta -= level);
-            }
-        }
-        let (lower, upper, mut gains) =
-            (&self.lower[span.clone()], &self.upper[span], gain.to_vec());
-        for ((beta, gain), (&lower, &upper)) in
-            beta.iter_mut().zip(&mut gains).zip(lower.iter().zip(upper))
+    fn sum_along(&self, span: Range<usize>, mut values: Vec<f64>, falls: &[f64]) -> (f64, f64) {
+        let [lower, upper, gain] =
+            [&self.lower, &self.upper, &self.gain].map(|all| &all[span.clone()]);
+        // Each variable's β, and its gain times its fall if it is free.
+        let mut speeds = vec![0.0; span.len()];
+        let inputs = lower.iter().zip(upper).zip(gain.iter().zip(falls));
+        for ((beta, speed), ((&lower, &upper), (gain, fall))) in
+            values.iter_mut().zip(&mut speeds).zip(inputs)
         {
             let clipped = clip(*beta, lower, upper);
-            (*beta, *gain) = (clipped, if clipped == *beta { *gain } else { 0.0 });
+            (*beta, *speed) = (clipped, if clipped == *beta { gain * fall } else { 0.0 });
         }
-        Response { beta, gains }
+        let (sum, mut rate) = (dot(&values, falls), dot(&speeds, falls));
+        // A coupled row's level follows the mean fall of its free variables, which slows them.
+        for row in ranges(if self.program.coupled { span.len() } else { 0 }, self.program.per_row) {
+            let free = row.clone().filter(|&i| lower[i] < values[i] && values[i] < upper[i]);
+            let (gains, speed) =
+                free.fold((0.0, 0.0), |sums, i| (sums.0 + gain[i], sums.1 + speeds[i]));
+            rate -= speed * speed / f64::max(gains, f64::MIN_POSITIVE);
+        }
+        (sum, rate)
+    }
+
+    /// β before it is clipped, for the scores s − t·f of whole rows.
+    #[inline(always)]
+    fn unclipped(&self, span: Range<usize>, scores: &[f64], falls: &[f64], t: f64) -> Vec<f64> {
+        let (mut values, gain) = (self.offset[span.clone()].to_vec(), &self.gain[span.clone()]);
+        for ((value, gain), (score, fall)) in
+            values.iter_mut().zip(gain).zip(scores.iter().zip(falls))
+        {
+            *value += gain * (score - t * fall);
+        }
+        if self.program.coupled {
+            let variables = self.program.variables[span].chunks(self.program.per_row);
+            for (values, variables) in values.chunks_mut(self.program.per_row).zip(variables) {
+                let level = row_level(values.iter().copied().zip(variables), 0.0);
+                values.iter_mut().for_each(|value| *value -= level);
+            }
+        }
+        values
+    }
+}
+
+impl Response {
+    /// Gives variable `v`, whose value is `beta`, a `new` one.
+    #[inline(always)]
+    fn record(&mut self, v: usize, beta: &mut f64, new: f64, is_free: bool) {
+        if new != *beta {
+            self.changes.indices.push(v as u32);
+            self.changes.values.push(new - std::mem::replace(beta, new));
+        }
+        if is_free {
+            self.free.push(v as u32);
+        }
     }
 }
 

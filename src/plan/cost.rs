@@ -61,6 +61,12 @@ impl Plan {
         30.0 + self.profile.row_terms as f64 * if self.profile.sparse { 2.0 } else { 0.4 }
     }
 
+    /// A pass of coordinate descent that visits so many rows and takes so many products. Its
+    /// random order misses the CPU's caches on each row.
+    pub fn coordinate_pass(&self, rows: usize, products: usize) -> f64 {
+        150.0 * rows as f64 + products as f64 * self.row_cycles()
+    }
+
     fn weights(&self, outputs: usize) -> usize {
         outputs * (self.profile.features + 1)
     }
@@ -107,7 +113,9 @@ impl Plan {
     /// Whether coordinate descent should give way to Newton's method, given the cycles that it has
     /// `spent` and those that `remain` at its present rate.
     pub fn prefers_newton(&self, size: LinearSize, free: usize, spent: f64, remain: f64) -> bool {
-        let newton = self.newton_cycles(size, free);
+        // Newton's steps share their work among threads, which a single problem leaves idle.
+        let sharing = if self.profile.shape.problems == 1 { NEWTON_SHARING } else { 1.0 };
+        let newton = self.newton_cycles(size, free) / sharing;
         spent > COORDINATE_LIMIT * newton || (spent > COORDINATE_SHARE * newton && remain > newton)
     }
 

@@ -108,13 +108,21 @@ pub const SHRINK_MARGIN: f64 = 0.5;
 /// The weight of the equality's penalty in coordinate descent, as a share of the mean squared
 /// norm. More holds the sum tighter and shortens each step.
 pub const EQUALITY_PENALTY: f64 = 0.05;
+/// Each coordinate moves this many times as far as its own minimum. Any factor under 2 converges.
+/// This one saves a fifth of the passes on text and on embeddings.
+pub const OVER_RELAXATION: f64 = 1.3;
 /// The Newton steps of a usual solve, with a squared loss and with a linear one.
 pub const SMOOTH_NEWTON_STEPS: f64 = 8.0;
 pub const HINGE_NEWTON_STEPS: f64 = 40.0;
+/// The gain from threads that is assumed for them, whatever the machine has.
+pub const NEWTON_SHARING: f64 = 2.0;
 /// The conjugate-gradient steps assumed for each of them where nothing is factored.
 pub const CONJUGATE_STEPS: f64 = 100.0;
+/// The smoothing is centred on zero until its width is this share of the scores. A centre that
+/// follows β from the start keeps many rows free that will end on a bound.
+pub const CENTRED_WIDTH: f64 = 1e-2;
 /// The factor by which each stage narrows the smoothing. More makes fewer stages of more steps.
-pub const NARROWING: f64 = 4.0;
+pub const NARROWING: f64 = 8.0;
 /// An L1 step's quadratic model is solved to this share of its gap.
 pub const LASSO_SHARE: f64 = 0.01;
 

@@ -7,7 +7,7 @@ use super::Real;
 /// Partial sums kept side by side: enough to hide the latency of an addition.
 pub const STRANDS: usize = 16;
 
-/// Σ term(aᵢ, bᵢ), where index i adds to strand i mod [`STRANDS`].
+/// Σ term(aᵢ, bᵢ)
 #[inline(always)]
 pub fn sum_pairs<T: Real>(a: &[T], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let mut strands = [0.0; STRANDS];
@@ -18,11 +18,18 @@ pub fn sum_pairs<T: Real>(a: &[T], b: &[f64], term: impl Fn(f64, f64) -> f64) ->
             strands[lane] += term(a[lane].to_f64(), b[lane]);
         }
     }
-    let mut sum = fold(strands);
-    for (&a, &b) in a_rest.iter().zip(b_rest) {
+    // Short rows are all remainder, so that is summed four at a time too.
+    let (mut sums, a_rest, b_rest) = ([0.0; 4], a_rest.as_chunks::<4>(), b_rest.as_chunks::<4>());
+    for (a, b) in a_rest.0.iter().zip(b_rest.0) {
+        for lane in 0..4 {
+            sums[lane] += term(a[lane].to_f64(), b[lane]);
+        }
+    }
+    let mut sum = if a_chunks.is_empty() { 0.0 } else { fold(strands) };
+    for (&a, &b) in a_rest.1.iter().zip(b_rest.1) {
         sum += term(a.to_f64(), b);
     }
-    sum
+    sum + ((sums[0] + sums[2]) + (sums[1] + sums[3]))
 }
 
 /// The sum of the strands, pairwise.
@@ -64,14 +71,29 @@ pub fn dot_single(a: &[f32], b: &[f32]) -> f32 {
 /// The greatest of values that are not NaN.
 #[inline(always)]
 pub fn maximum(values: &[f64]) -> f64 {
+    maximum_of(values, |value| value)
+}
+
+/// The same of their absolute values.
+#[inline(always)]
+pub fn largest_magnitude(values: &[f64]) -> f64 {
+    maximum_of(values, f64::abs).max(0.0)
+}
+
+#[inline(always)]
+fn maximum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     let mut strands = [f64::NEG_INFINITY; STRANDS];
     let (chunks, rest) = values.as_chunks::<STRANDS>();
     for chunk in chunks {
         for lane in 0..STRANDS {
-            strands[lane] = if chunk[lane] > strands[lane] { chunk[lane] } else { strands[lane] };
+            let value = term(chunk[lane]);
+            strands[lane] = if value > strands[lane] { value } else { strands[lane] };
         }
     }
-    strands.iter().chain(rest).fold(f64::NEG_INFINITY, |most, &value| most.max(value))
+    strands
+        .into_iter()
+        .chain(rest.iter().map(|&value| term(value)))
+        .fold(f64::NEG_INFINITY, f64::max)
 }
 
 /// sum += factor · values

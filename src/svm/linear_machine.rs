@@ -15,6 +15,9 @@ use crate::plan::{Goal, Plan, Status, Work};
 use crate::qp::{Problem, Variable};
 use crate::runtime::in_time;
 
+/// The violation, relative to the scores, that counts as full precision.
+const FULL_PRECISION: f64 = 1e-11;
+
 /// What one problem predicts.
 #[derive(Clone, Copy)]
 pub enum Task<'a> {
@@ -177,8 +180,17 @@ impl LinearTrainer<'_> {
         };
         let goal = self.plan.settings.goal().after(steps);
         let goal = Goal { tol: (spread.min(1.0) * goal.tol).max(f64::MIN_POSITIVE), ..goal };
-        let ended =
-            linear::solve(&turn.context, &program, self.plan, &mut state, goal, &mut self.work)?;
+        // A small problem is solved as far as float64 allows, so that equal problems give equal models.
+        let aim =
+            if self.plan.full_precision { goal.tol.min(FULL_PRECISION * spread) } else { goal.tol };
+        let ended = linear::solve(
+            &turn.context,
+            &program,
+            self.plan,
+            &mut state,
+            Goal { tol: aim, ..goal },
+            &mut self.work,
+        )?;
         self.work.solves += 1;
 
         let measure = || {

@@ -92,7 +92,11 @@ pub fn fit_linear(
         );
     }
     if spec.crammer_singer {
-        spec.penalty = Penalty::L2;
+        // With two classes the hyperplanes are opposite, and their difference solves the usual
+        // problem at twice the C.
+        (spec.penalty, spec.crammer_singer) = (Penalty::L2, targets.classes() > 2);
+        let c = run.formulation.c() * if spec.crammer_singer { 1.0 } else { 2.0 };
+        run.formulation = Formulation::Classifier { c, loss: Loss::Linear };
     } else if let Formulation::Classifier { c, loss: Loss::Squared }
     | Formulation::Regressor { c, loss: Loss::Squared, .. } = run.formulation
     {
@@ -268,7 +272,7 @@ impl Job<'_> {
 
     fn assemble(&self, context: &Context, machines: &[LinearMachine]) -> Result<LinearFit> {
         let (layout, features) = (&self.prepared.layout, self.prepared.x.columns());
-        let mut hyperplanes: Vec<&[f64]> = (machines.iter())
+        let hyperplanes: Vec<&[f64]> = (machines.iter())
             .flat_map(|machine| {
                 (0..machine.intercepts.len())
                     .map(|output| &machine.weights[output * layout.slots..][..layout.slots])
@@ -276,7 +280,7 @@ impl Job<'_> {
             .collect();
         let mut intercepts: Vec<f64> =
             machines.iter().flat_map(|machine| machine.intercepts.clone()).collect();
-        let mut sigmoids: Vec<Sigmoid> =
+        let sigmoids: Vec<Sigmoid> =
             machines.iter().flat_map(|machine| machine.sigmoids.clone()).collect();
         let outcomes: Vec<Outcome> = machines.iter().map(|machine| machine.outcome).collect();
         let mut factor = 1.0;
@@ -284,15 +288,6 @@ impl Job<'_> {
             && let Some(shares) = self.shares_if_better(&hyperplanes, &intercepts)
         {
             (factor, intercepts) = (0.0, shares);
-        }
-        // Crammer and Singer's two hyperplanes for two classes are opposite, and their difference
-        // is the model.
-        if hyperplanes.len() == 2 {
-            (factor, intercepts) = (2.0 * factor, vec![intercepts[1] - intercepts[0]]);
-            hyperplanes.remove(0);
-            sigmoids = Vec::from_iter(
-                sigmoids.pop().map(|sigmoid| Sigmoid { a: 0.5 * sigmoid.a, ..sigmoid }),
-            );
         }
 
         let outputs = hyperplanes.len();
