@@ -55,7 +55,7 @@ for _estimator in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, SV
 
 
 def __getattr__(name: str) -> ModuleType:
-    # `margrave.plot` needs matplotlib, and so is imported on first use.
-    if name == "plot":
-        return import_module("margrave.plot")
+    # These need optional packages, and so are imported on first use.
+    if name in ("dask", "plot"):
+        return import_module(f"margrave.{name}")
     raise AttributeError(f"module 'margrave' has no attribute {name!r}")
