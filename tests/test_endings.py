@@ -6,6 +6,7 @@ import sweep
 from margrave import SVC, SVR, NuSVC, OneClassSVM
 from numpy.testing import assert_allclose
 from referee import judge
+from reports import fit_and_report
 from samples import curved, scores, task
 from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer, make_classification
@@ -114,9 +115,9 @@ def test_a_limit_leaves_a_usable_model_and_a_warning(
 
 
 def test_the_violation_of_an_early_stop_covers_the_rows_set_aside():
-    data = curved(4000)
+    model, data = SVC(C=10, max_iter=8000), curved(4000)
     with pytest.warns(ConvergenceWarning):
-        model = SVC(C=10, max_iter=3000).fit(*data)
+        assert fit_and_report(model, *data).shows("shrunk rows")
     assert model.kkt_violation_[0] == pytest.approx(judge(model, *data).violation, rel=1e-6)
 
 
@@ -157,7 +158,8 @@ def test_a_nu_too_small_for_the_overlap_is_named():
 
 def test_a_gradient_step_far_longer_than_the_box_keeps_the_sum():
     X, y = curved(150)
-    model = SVC(C=1e-5, kernel="poly", gamma=1e-6, solver="projected_gradient").fit(X, y)
+    model = SVC(C=1e-5, kernel="poly", gamma=1e-6, solver="projected_gradient")
+    assert fit_and_report(model, X, y).shows("projected-gradient steps")
     assert judge(model, X, y).violation <= model.tol
 
 

@@ -6,7 +6,8 @@ import pytest
 import sklearn.svm
 from margrave import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from numpy.testing import assert_allclose, assert_array_equal
-from referee import judge, kernel
+from referee import dense, judge, kernel
+from reports import fit_and_report
 from samples import blobs, curved, documents, islands, scores, separable, task, wavy
 from sklearn.base import is_classifier
 
@@ -21,6 +22,12 @@ def classes_for(C, rows):
         return separable(rows)
     X, y = curved(rows)
     return X, np.where(y, 1.0, -1.0)
+
+
+@pytest.mark.parametrize("options", KERNELS, ids=lambda options: options["kernel"])
+def test_the_sizes_lie_on_either_side_of_one_block(options):
+    reports = [fit_and_report(SVC(**options), *curved(rows)) for rows in SIZES]
+    assert [report.shows("one block") for report in reports] == [True, False]
 
 
 @pytest.mark.parametrize("rows", SIZES)
@@ -115,7 +122,7 @@ def test_fitted_attributes_have_scikit_learns_layout_and_signs(classes):
 
 
 LARGE = {
-    "coarse start": (SVC(), lambda: curved(6000)),
+    "subsample start": (SVC(), lambda: curved(6000)),
     "large C": (SVC(C=1000), lambda: curved(3000)),
     "squared loss": (SVC(loss="squared_hinge"), lambda: curved(3000)),
     "poly": (SVC(kernel="poly", coef0=1), lambda: curved(3000)),
@@ -137,6 +144,22 @@ LARGE = {
     "linear text": (SVC(kernel="linear"), lambda: documents(1200, vocabulary=3000)),
 }
 
+# For each case that is there for a path: what its report must show, and what it must not.
+PATHS = {
+    "subsample start": (["subsample starts", "shrunk rows", "float32 entries"], []),
+    "distant cells": (["problems with distant cells"], []),
+    "neighbours": (["neighbourhood rounds"], []),
+    "neighbours, two sums": (["neighbourhood rounds"], []),
+    "no shrinking": (["rounds"], ["shrunk rows", "subsample starts"]),
+    "cached columns": (["cached entries"], ["one block"]),
+    "a cache too small": (["a cache of 1.0 MB", "cached entries"], []),
+    "shared squares": (["shared class squares", "cached entries"], []),
+    "linear": (["Newton steps", "factorisations"], []),
+    "text": (["cached entries"], ["one block"]),
+    "linear text, one block a pair": (["one block"], ["coordinate passes"]),
+    "linear text": (["coordinate passes"], ["factorisations"]),
+}
+
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-8])
 @pytest.mark.parametrize("case", LARGE)
@@ -144,7 +167,10 @@ def test_a_certified_fit_meets_tol_on_all_rows(case, tol):
     model, make = LARGE[case]
     X, y = make()
     tol = max(tol, 1e-7) if case == "large C" else tol
-    violation = judge(model.set_params(tol=tol).fit(X, y), X, y).violation
+    report = fit_and_report(model.set_params(tol=tol), X, y)
+    taken, avoided = PATHS.get(case, (["rounds"], ["one block"]))
+    assert [path for path in taken + avoided if report.shows(path)] == taken
+    violation = judge(model, X, y).violation
     assert violation <= tol
     ends = model.n_support_.cumsum()
     assert all((np.diff(rows) > 0).all() for rows in np.split(model.support_, ends))
@@ -181,3 +207,15 @@ def test_predictions_are_the_votes_of_float64_scores(options, classes):
     winners = np.where(earlier, first, second)
     votes = (winners[:, :, None] == np.arange(classes)).sum(axis=1)
     assert_array_equal(model.predict(points), votes.argmax(axis=1))
+
+
+@pytest.mark.parametrize("data", [blobs(900, 30), documents(300, 6, 3000)], ids=["dense", "sparse"])
+def test_a_linear_kernel_predicts_the_votes_of_its_pairs(data):
+    X, y = data
+    model = SVC(kernel="linear", decision_function_shape="ovo").fit(X[::2], y[::2])
+    first, second = np.triu_indices(len(model.classes_), 1)
+    pairs = model.decision_function(X)
+    assert_allclose(pairs, dense(X @ model.coef_.T) + model.intercept_, atol=1e-9)
+    votes = [np.bincount(winners) for winners in np.where(pairs > 0, first, second)]
+    # A tie goes to the earliest class.
+    assert_array_equal(model.predict(X), [count.argmax() for count in votes])
