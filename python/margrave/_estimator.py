@@ -83,7 +83,8 @@ class Estimator(Persistent):
                 watch(problems, problems, ending.violation)
         self._commit(draft)
         print_report(owner, endings)
-        warn_unless_converged(owner, ending, self._solver_spec(), self._is_linear)
+        has_C = "C" in self._parameter_names
+        warn_unless_converged(owner, ending, self._solver_spec(), self._is_linear, has_C)
         if endings["no_margin"]:
             warn_of_no_margin(endings["no_margin"])
         return self

@@ -16,7 +16,7 @@ CONVERGED, OUT_OF_ITERATIONS, OUT_OF_TIME, STALLED = range(4)
 
 
 def warn_unless_converged(
-    owner: str, ending: Ending, solver: SolverSpec, is_linear: bool = False
+    owner: str, ending: Ending, solver: SolverSpec, is_linear: bool = False, has_C: bool = True
 ) -> None:
     if ending.status == CONVERGED:
         return
@@ -34,7 +34,7 @@ def warn_unless_converged(
     warnings.warn(
         f"{opening} {owner} stopped with {_describe_violation(ending, solver.tol)}, so "
         f"tol={solver.tol:g} is not certified. The model is the best that was found. To converge, "
-        f"you can also {remedy} or lower C.",
+        f"you can also {remedy}{' or lower C' if has_C else ''}.",
         ConvergenceWarning,
         stacklevel=3,
     )
