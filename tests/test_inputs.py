@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from margrave import SVC, SVR, NuSVR, OneClassSVM
 from numpy.testing import assert_allclose, assert_array_equal
+from referee import judge
 from samples import blobs, curved, documents, scores, task, wavy
 
 X, y = curved()
@@ -85,6 +86,16 @@ def test_any_container_gives_the_same_bits_and_is_left_unchanged(hold):
     assert_allclose(model.decision_function(held), EXPECTED, rtol=0, atol=1e-12)
     assert_array_equal(model.intercept_, SVC().fit(GRID, y).intercept_)
     assert contents(held) == before
+
+
+@pytest.mark.parametrize("rows", [200, 3000])
+def test_float32_input_gives_the_model_of_the_same_values_in_float64(estimator, rows):
+    X, y = task(estimator.__name__, rows)
+    single = (X + 100).astype(np.float32)
+    double = single.astype(float)
+    model, expected = (estimator(tol=1e-7).fit(held, y) for held in (single, double))
+    assert judge(model, double, y).violation <= 1e-7
+    assert_allclose(scores(model, single), scores(expected, double), atol=1e-5)
 
 
 def test_memory_maps_booleans_and_strided_weights_work(tmp_path):

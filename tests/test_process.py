@@ -106,6 +106,17 @@ def test_threadpoolctl_limits_the_default_threads():
     assert default_threads() == before
 
 
+def test_leaving_a_threadpool_limits_block_restores_no_limit(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    if default_threads() == 1:
+        pytest.skip("one core cannot show a limit")
+    with threadpoolctl.threadpool_limits(1):
+        assert default_threads() == 1
+    # The variable counts only while no limit is set, so a limit of every core would hide it.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert default_threads() == 1
+
+
 def test_omp_num_threads_limits_the_default_threads(run_python):
     assert (
         run_python(
@@ -152,6 +163,15 @@ def test_a_failed_allocation_is_a_memory_error(run_python):
         print(*sorted(endings))
     """)
     assert output == "fitted refused"
+
+
+@pytest.mark.parametrize("work", [0, 2**40], ids=["calling thread", "worker thread"])
+def test_a_rust_panic_is_an_exception_and_later_fits_work(work):
+    X, y = curved(3000)
+    before = SVC().fit(X, y).dual_coef_
+    with pytest.raises(RuntimeError, match="internal error in Margrave: this is a test"):
+        _margrave.panic_for_test(work)
+    assert_array_equal(SVC().fit(X, y).dual_coef_, before)
 
 
 @pytest.mark.filterwarnings("ignore:The best candidate lies on the edge")

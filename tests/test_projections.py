@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from margrave.projections import box_hyperplane, polyhedron, simplex
 from numpy.testing import assert_allclose
+from sklearn.isotonic import isotonic_regression
 
 
 def a_simplex(rng, size):
@@ -55,6 +56,15 @@ def test_a_long_vector_matches_the_sorting_method(scale):
     assert_allclose(
         simplex(v), np.maximum(shifted - levels[descending > levels][-1], 0), atol=1e-14
     )
+
+
+@pytest.mark.parametrize("trend", [-3, 0, 3])
+def test_a_chain_of_order_constraints_gives_the_isotonic_regression(trend):
+    size = 801
+    v = np.linspace(0, trend, size) + np.random.default_rng(1).normal(size=size)
+    # Row i says that xᵢ − xᵢ₊₁ ≤ 0.
+    chain = np.eye(size - 1, size) - np.eye(size - 1, size, k=1)
+    assert_allclose(polyhedron(v, chain, np.zeros(size - 1)), isotonic_regression(v), atol=1e-8)
 
 
 @pytest.mark.parametrize(("size", "width"), [(1e20, 1.0), (1e300, 1e-300)])
