@@ -20,7 +20,7 @@ from margrave.dask._dataset import Dataset
 from margrave.dask._summary import Moments, score_scale, summarise
 
 # The rows of the first sample. A larger one takes longer to solve, and can save a round.
-FIRST_ROWS = 10_000
+FIRST_ROWS = 20_000
 # The least share of the first sample that goes evenly to the classes, however rare they are.
 _EVEN_SHARE = 0.2
 

@@ -30,16 +30,15 @@ from margrave.dask._job import Job
 
 # A round may add this many violators, plus so many for each support vector. Higher values take
 # fewer rounds and more of the client's memory.
-NEW_ROWS = 20_000
+NEW_ROWS = 40_000
 _VIOLATORS_PER_SUPPORT = 3
 # For each violator and support vector, so many of the rows nearest to violating come too. They are
 # the likeliest violators of the next model.
 _NEAR_SHARE = 0.5
-# With two classes, rows beyond this margin are not scored. A lower value saves more time, and finds
-# fewer of the rows that are near to violating.
-_FAR_MARGIN = 2.0
-# Rows that are not support vectors leave the working set only in the first rounds. After those it
-# only grows, so the rounds must end.
+# A working set with more rows than this for each support vector is cut back to those vectors. That
+# saves memory, and costs a round if a row that left turns into a violator.
+_ROWS_PER_SUPPORT = 3
+# After so many rounds the working set only grows, so the rounds must end.
 _DROPPING_ROUNDS = 6
 
 
@@ -53,7 +52,8 @@ def fit_kernel_machine(model: BaseSVM, job: Job, watch: Callable[..., None]) -> 
         steps = steps + endings["n_iter"]
         support = working.positions[model.support_]
         # Of the rows that leave, those near the margin come back with the violators.
-        kept = working.take(np.sort(model.support_)) if number <= _DROPPING_ROUNDS else working
+        drops = number <= _DROPPING_ROUNDS and working.size > _ROWS_PER_SUPPORT * len(support)
+        kept = working.take(np.sort(model.support_)) if drops else working
         new, outside = _find_violators(model, job, working.positions, kept.positions, number)
 
         inside = Ending.of(endings)
@@ -151,13 +151,11 @@ def _scan(
     `solved`. The client has `kept` some rows, which need no scores.
     """
     is_kept, random = batch.among(kept), batch.random(seed)
-    budget = rate * batch.size
+    budget, supports = rate * batch.size, int(batch.among(np.sort(solved[model.support_])).sum())
     weighs = batch.weights > 0
     if len(has_weight) > 1:
         weighs &= has_weight[batch.y]
     batch = batch.take(weighs & ~is_kept)
-    if len(has_weight) == 2:
-        batch = batch.take(~_is_far_outside(model, batch))
     predictor, pairs = build_predictor(model), len(model.intercept_)
     extremes, violations = np.zeros((2, pairs)), np.empty(batch.size)
     if batch.size == 0:
@@ -171,29 +169,13 @@ def _scan(
 
     # Where there are too many violators, a random choice is taken. The worst alone would be mostly
     # mislabelled rows, whose model says little about the boundary.
-    violates, supports = violations > 0, int(is_kept.sum())
+    violates = violations > 0
     room = ceil(budget + _VIOLATORS_PER_SUPPORT * supports)
     violators = np.flatnonzero(violates)
     chosen = random.choice(violators, min(room, len(violators)), replace=False)
     others = np.flatnonzero(~violates)
     near = largest(violations[others], ceil(_NEAR_SHARE * (len(chosen) + supports + budget / 4)))
     return batch.take(np.sort(np.concatenate([chosen, others[near]]))), extremes
-
-
-def _is_far_outside(model: BaseSVM, batch: Batch) -> NDArray[np.bool_]:
-    """For two classes, whether each row has y·f(x) > `_FAR_MARGIN`, and so needs no score.
-
-    That is whether it keeps its class when the intercept moves so far against it. A class is faster
-    to compute than a score, mostly in float32, and is still the one that float64 gives.
-    """
-    is_far = np.zeros(batch.size, bool)
-    for own_class, sign in enumerate((-1, 1)):
-        is_own, moved = batch.y == own_class, model._draft(fitted=True)
-        moved.intercept_ = model.intercept_ - sign * _FAR_MARGIN
-        if is_own.any():
-            classes = build_predictor(moved).classes(batch.take(is_own).rows, TASK_THREADS)
-            is_far[is_own] = classes == own_class
-    return is_far
 
 
 def _misses(model: BaseSVM, has_weight: NDArray[np.bool_], y: Any, scores: Floats) -> Floats:

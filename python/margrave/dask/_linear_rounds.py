@@ -33,6 +33,8 @@ SAMPLE_ROWS = 20_000
 _ROWS_PER_FEATURE = 20
 # The sample grows by this factor after a round that did not cut the violation by it.
 _GROWTH = 2
+# The violations of the first rounds show how far off the start was, and not how good the sample is.
+_SETTLING_ROUNDS = 3
 # A step is taken back if it raises the objective by more than this share.
 _SETBACK = 1e-6
 # A violation within this factor of what the solver could reach is put down to rounding.
@@ -70,7 +72,7 @@ def fit_linear_model(model: BaseLinear, job: Job, watch: Callable[..., None]) ->
         scan = Scan(job.machine, requests, 1 / (1 + squares), job.scale, number)
         sample, replies = _run_pass(job, scan)
         for problem, reply in zip(unfinished, replies, strict=True):
-            _advance(problem, model, job, sample, reply, 0 <= model.max_iter <= number)
+            _advance(problem, model, job, sample, reply, number)
         done = sum(problem.status is not None for problem in problems)
         watch(done, len(problems), max(problem.violation for problem in problems))
         if done == len(problems):
@@ -121,7 +123,7 @@ def _run_pass(job: Job, scan: Scan) -> tuple[Batch, list[Reply]]:
 
 
 def _advance(
-    problem: _Problem, model: BaseLinear, job: Job, sample: Batch, reply: Reply, is_last: bool
+    problem: _Problem, model: BaseLinear, job: Job, sample: Batch, reply: Reply, number: int
 ) -> None:
     """Judges the hyperplane that a pass has checked. Then ends the problem, or takes a step."""
     request, solve, rate = problem.request, problem.solve, problem.request.rate
@@ -132,7 +134,8 @@ def _advance(
     is_stalled = False
     # After a step was taken back, a pass only draws a larger sample at the best hyperplane.
     if request.previous is not request.hyperplane:
-        if not is_accepted or _GROWTH * violation >= problem.violation:
+        is_slow = number > _SETTLING_ROUNDS and _GROWTH * violation >= problem.violation
+        if is_slow or not is_accepted:
             is_stalled = solve.status == STALLED and outside <= _NEAR_THE_FLOOR * solve.violation
             rate *= _GROWTH
         if is_accepted:
@@ -143,8 +146,10 @@ def _advance(
         problem.status = CONVERGED
     elif job.time_left == 0:
         problem.status = OUT_OF_TIME
-    elif is_last or is_stalled:
-        problem.status = OUT_OF_ITERATIONS if is_last else STALLED
+    elif 0 <= model.max_iter <= number:
+        problem.status = OUT_OF_ITERATIONS
+    elif is_stalled:
+        problem.status = STALLED
     elif not is_accepted:
         problem.request = request._replace(
             hyperplane=problem.best, previous=problem.best, rate=rate
