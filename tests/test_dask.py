@@ -38,6 +38,8 @@ SQUARED = "squared_epsilon_insensitive"
 def client():
     # A local cluster sets OMP_NUM_THREADS in this process too, so the environment is restored.
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
+    # Even without a dashboard the scheduler takes an HTTP port, and warns if its default is in use.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         mock.patch.dict(os.environ),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,

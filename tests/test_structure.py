@@ -17,9 +17,12 @@ def imported_modules(path):
 
 
 def test_the_imports_run_one_way():
-    files = Path(margrave.__file__).parent.glob("*.py")
+    root = Path(margrave.__file__).parent
+    files = {".".join(p.relative_to(root).with_suffix("").parts): p for p in root.rglob("*.py")}
     # This raises `CycleError` if no module can be placed after all that it imports.
     order = list(
-        TopologicalSorter({path.stem: imported_modules(path) for path in files}).static_order()
+        TopologicalSorter(
+            {name: imported_modules(path) for name, path in files.items()}
+        ).static_order()
     )
     assert order.index("_conversion") < order.index("_base") < order.index("_search")

@@ -76,20 +76,16 @@ def fit_kernel_machine(model: BaseSVM, job: Job, watch: Callable[..., None]) -> 
 
 def _kernel_spec(model: BaseSVM, job: Job) -> KernelSpec:
     """The kernel, with `gamma="scale"` taken from all rows that have weight."""
-    _, (mean,), (variance,) = job.summary.of_X._replace(masses=job.class_masses).pooled()
-    # Two rows of one feature have the same variance as all entries. The core's rule for gamma, and
-    # its errors, then apply as they are.
     features = job.summary.features
-    is_constant = np.sqrt(variance) <= 4 * np.finfo(float).eps * abs(mean)
-    deviation = 0.0 if is_constant else min(np.sqrt(features * variance), 1e300)
-    stand_ins = Training(np.array([[-deviation], [deviation]]), None, None)
-    name, gamma, coef0, degree = model._kernel_spec(stand_ins, np.ones(2))
-    return (
-        name,
-        1 / features if model.gamma == "auto" and name != "linear" else gamma,
-        coef0,
-        degree,
-    )
+    rows = np.empty((0, features))
+    if model.gamma == "scale":
+        # Two rows of one feature can have the same features × variance as X. The core's rule for
+        # gamma, and its errors, then apply as they are.
+        _, (mean,), (variance,) = job.summary.of_X._replace(masses=job.class_masses).pooled()
+        is_constant = np.sqrt(variance) <= 4 * np.finfo(float).eps * abs(mean)
+        deviation = 0.0 if is_constant else np.fmin(np.sqrt(features * variance), 1e300)
+        rows = np.array([[-deviation], [deviation]])
+    return model._kernel_spec(Training(rows, None, None), np.ones(2))
 
 
 def _solve(
