@@ -13,6 +13,7 @@ mod input;
 mod linear_machine;
 mod linear_training;
 mod machine;
+mod pair;
 mod schedule;
 mod solving;
 mod training;
