@@ -12,7 +12,11 @@
 //! [`Svc`], [`Svr`], [`OneClassSvm`], [`LinearSvc`] and [`LinearSvr`] each fit a [`Model`], which
 //! needs nothing from the training data. With the feature `serde` it can be serialised.
 
-// Each module uses only those above it. `docs/architecture.md` says what each is for.
+// Warm starts, searches and the report of a plan are reached only from Python, and a build with
+// that feature still finds dead code.
+#![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
+
+// Each group uses only the groups above it. `docs/architecture.md` says what each module is for.
 mod error;
 mod memory;
 pub mod runtime;
@@ -20,17 +24,24 @@ mod simd;
 
 mod data;
 mod dense;
+
 mod kernel;
+
+mod plan;
+
+mod scores;
+
+mod qp;
+
 mod linear;
 mod model;
-mod plan;
-mod qp;
-mod scores;
+
 mod solver;
+
+pub mod projections;
 mod svm;
 
 mod estimators;
-pub mod projections;
 #[cfg(feature = "python")]
 mod python;
 #[cfg(test)]

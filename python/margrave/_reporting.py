@@ -23,7 +23,7 @@ def warn_unless_converged(
     reason, remedy = {
         OUT_OF_ITERATIONS: (f"terminated early (max_iter={solver.max_iter:d})", "raise max_iter"),
         OUT_OF_TIME: (f"ran out of time (max_time={solver.max_time})", "raise max_time"),
-        STALLED: ("stalled at the limit of float64's precision", "raise tol"),
+        STALLED: ("stalled, since float64's rounding hides any further progress", "raise tol"),
     }[ending.status]
     # The opening is scikit-learn's, to the space, since users filter warnings by it.
     opening = (

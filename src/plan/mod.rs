@@ -197,6 +197,13 @@ impl Plan {
         (free as f64) < FREE_ODDS * ODDS_GROWTH.powi(depth) * bound as f64
     }
 
+    /// The sizes, ascending, of the samples whose models stand in for a problem of so many rows.
+    pub fn fallback_sizes(rows: usize) -> impl Iterator<Item = usize> {
+        let thinner = |size: &usize| Some(size / THINNING as usize);
+        let sizes = std::iter::successors(Some(rows / FALLBACK_THINNING), thinner);
+        Vec::from_iter(sizes.take_while(|&size| size >= FEWEST_FALLBACK_ROWS)).into_iter().rev()
+    }
+
     /// The number of rows in the band around a guessed margin, which is as wide as the guess's
     /// sampling error.
     pub fn band_rows(free: usize, support: usize) -> usize {

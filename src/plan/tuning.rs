@@ -133,6 +133,14 @@ pub const MEASURING_SHARE: f64 = 0.1;
 pub const MEASURING_SECONDS: f64 = 0.04;
 /// No problem gets fewer seconds than this while time remains, since stopping has its own cost.
 pub const LEAST_SECONDS: f64 = 2e-4;
+/// The share of a problem's time that may go to models of samples, which stand in if it stops early.
+pub const FALLBACK_SHARE: f64 = 0.25;
+/// The samples have at least so many rows, and at most one in so many.
+pub const FEWEST_FALLBACK_ROWS: usize = 48;
+pub const FALLBACK_THINNING: usize = 16;
+/// They are solved to this `tol`, or given up after so many steps for each row.
+pub const FALLBACK_TOL: f64 = 0.05;
+pub const FALLBACK_STEPS: u64 = 100;
 /// The rows on which the models of an early stop are compared, at least and at most.
 pub const FEWEST_JUDGED_ROWS: usize = 96;
 pub const MOST_JUDGED_ROWS: usize = 4096;

@@ -49,10 +49,7 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Rows<'py> {
                 .map(Self::Sparse)
                 .or_else(|_: PyErr| object.extract().map(Self::SparseSingle));
         }
-        Ok(object
-            .extract()
-            .map(Self::Dense)
-            .or_else(|_| object.extract().map(Self::DenseSingle))?)
+        object.extract().map(Self::Dense).or_else(|_| object.extract().map(Self::DenseSingle))
     }
 }
 

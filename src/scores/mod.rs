@@ -179,7 +179,8 @@ impl<'a> Scores<'a> {
             return Ok(());
         }
         let mut ratios: Vec<f64> = (new.iter().zip(self.coefficients()))
-            .filter_map(|(new, &old)| (old != 0.0).then(|| new / old))
+            .filter(|(_, old)| **old != 0.0)
+            .map(|(new, old)| new / old)
             .collect();
         // A linear product costs no more from zero, and its bound is then tighter.
         let afresh = ratios.is_empty() || !self.all_active() || self.gram.features().is_some();

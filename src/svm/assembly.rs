@@ -20,14 +20,31 @@ pub struct Outcome {
     /// The solver's steps.
     pub steps: u64,
     /// The KKT violation, on the scale of `tol`.
+    #[cfg_attr(feature = "serde", serde(with = "by_bits"))]
     pub violation: f64,
     /// The violation with all that rounding may have hidden. It is infinite if the time ran out
     /// before all rows were measured, and the violation is then an estimate from a sample.
+    #[cfg_attr(feature = "serde", serde(with = "by_bits"))]
     pub bound: f64,
-    /// The dual objective, as minimised.
+    /// The dual objective, as minimised. It is NaN for a linear model.
+    #[cfg_attr(feature = "serde", serde(with = "by_bits"))]
     pub objective: f64,
     /// Whether this is a ν-classifier whose optimum has no margin: ν is too small for the overlap.
     pub no_margin: bool,
+}
+
+/// Serialises a number as its bits, since formats such as JSON have no infinity or NaN.
+#[cfg(feature = "serde")]
+mod by_bits {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u64(value.to_bits())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+        u64::deserialize(deserializer).map(f64::from_bits)
+    }
 }
 
 /// All that a fit of a kernel machine finds. Lists run over the class pairs, or have one entry.

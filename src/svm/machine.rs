@@ -9,6 +9,7 @@ use super::solving::{Origin, Solved, Trainer};
 use crate::data::{Nonzeros, gather};
 use crate::kernel::Precision;
 use crate::model::Sigmoid;
+use crate::plan::tuning::{FALLBACK_STEPS, FALLBACK_TOL};
 use crate::plan::{Goal, Status};
 use crate::qp::Certificate;
 use crate::runtime::Context;
@@ -55,8 +56,8 @@ pub struct Function {
 /// Where a limit stopped a machine's solve.
 #[derive(Clone, Default)]
 pub struct Resume {
-    /// The iterate.
-    beta: Nonzeros,
+    /// The iterate, unless the solve has not begun.
+    beta: Option<Nonzeros>,
     linear: Option<linear::State>,
     /// The best model so far.
     best: Option<Function>,
@@ -64,6 +65,16 @@ pub struct Resume {
     pub scores: Option<scores::State>,
     /// The steps taken in this fit.
     pub steps: u64,
+}
+
+impl Resume {
+    pub fn is_fresh(&self) -> bool {
+        self.beta.is_none()
+    }
+
+    pub fn falling_back_on(self, fallback: Option<Function>) -> Self {
+        Self { best: self.best.or(fallback), ..self }
+    }
 }
 
 /// The rows' weights in one fit.
@@ -84,16 +95,15 @@ impl Trainer<'_> {
         formulation: Formulation,
         weights: Weights,
         seed: &mut Option<Seed>,
-        resume: Option<Resume>,
+        resume: Resume,
     ) -> Result<(Machine, Option<Resume>)> {
         if let Some(side) = self.only_side(formulation, weights.slack) {
             let sigmoid = weights.calibration.map(|_| Sigmoid::certain(side));
             return Ok((Machine { sigmoid, ..Machine::constant(side, Outcome::default()) }, None));
         }
-        let Resume { beta, linear, best, scores, steps } = resume.unwrap_or_default();
+        let Resume { beta, linear, best, scores, steps } = resume;
         scores.into_iter().for_each(|state| self.solver.scores.adopt(state));
-        let origin =
-            if best.is_some() { Origin::Stop(beta, linear) } else { Origin::Seed(seed.as_ref()) };
+        let origin = beta.map_or(Origin::Seed(seed.as_ref()), |beta| Origin::Stop(beta, linear));
         let own_turn = turn.share(if weights.calibration.is_some() { OWN_TIME_SHARE } else { 1.0 });
         let goal = self.solver.setup.plan.settings.goal().after(steps);
         let mut solved = self.solve(&own_turn.context, formulation, weights.slack, origin, goal)?;
@@ -117,15 +127,35 @@ impl Trainer<'_> {
             (sigmoid, outcome.status) = (Some(fitted), outcome.status.max(status));
         }
         let resume = outcome.status.is_early().then(|| Resume {
-            beta: Nonzeros::of(
+            beta: Some(Nonzeros::of(
                 solved.solution.linear.as_ref().map_or(&solved.solution.beta, |state| &state.beta),
-            ),
+            )),
             linear: solved.solution.linear,
             best: Some(function.clone()),
             scores: None,
             steps: outcome.steps,
         });
         Ok((self.machine(&turn.context.until(None), function, sigmoid, outcome)?, resume))
+    }
+
+    /// A rough solution, if it takes no longer than the context allows. A failure is left for the
+    /// whole solve to report, or not to meet.
+    pub fn sketch(
+        &mut self,
+        context: &Context,
+        formulation: Formulation,
+        weights: &[f64],
+    ) -> Option<Function> {
+        if context.is_late()
+            || self.only_side(formulation, weights).is_some()
+            || weights.iter().all(|&w| w == 0.0)
+        {
+            return None;
+        }
+        let max_steps = self.solver.setup.plan.settings.goal().max_steps.min(FALLBACK_STEPS * weights.len() as u64);
+        let goal = Goal { tol: FALLBACK_TOL, max_steps, certify: false };
+        let solved = self.attempt(context, formulation, weights, Origin::Seed(None), goal).ok()?;
+        (solved.solution.status == Status::Converged).then(|| self.function_of(&solved, true))
     }
 
     /// The side that has all the weight, ±1, or zero if neither has any. None for other machines.
@@ -336,7 +366,7 @@ impl Trainer<'_> {
     }
 
     /// The function in the caller's terms.
-    fn machine(
+    pub fn machine(
         &self,
         context: &Context,
         function: Function,

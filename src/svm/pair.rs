@@ -5,15 +5,16 @@ use std::sync::Mutex;
 
 use super::assembly::Assembly;
 use super::formulation::{Scale, Seed};
-use super::machine::{Machine, Resume, Weights};
+use super::machine::{Function, Machine, Resume, Weights};
 use super::schedule::Turn;
 use super::solving::Trainer;
 use super::training::{EarlierModel, Options};
 use super::{Formulation, Outcome, Run, Targets};
 use crate::Result;
-use crate::data::gather;
+use crate::data::{gather, scattered};
 use crate::model::Sigmoid;
-use crate::plan::{Status, Work};
+use crate::plan::tuning::{FALLBACK_SHARE, FEWEST_FALLBACK_ROWS};
+use crate::plan::{Plan, Status, Work};
 use crate::solver::{Setup, Solver, Workspace};
 
 /// What all the pairs of a fit share.
@@ -65,9 +66,9 @@ impl Job<'_> {
     ) -> Result<Option<Resume>> {
         let (setup, (first, second)) = (self.setup, self.pair(number));
         if self.pairs.len() > 2 && self.whole.context.is_late() && resume.is_none() {
-            (0..self.runs.len()).for_each(|run| {
-                self.enter(run, number, self.majority(run, number), Default::default())
-            });
+            for run in 0..self.runs.len() {
+                self.enter(run, number, self.stand_in(run, number, workspace)?, Work::default());
+            }
             return Ok((self.runs.len() == 1).then(Resume::default));
         }
         if resume.as_ref().is_some_and(|resume| {
@@ -75,17 +76,14 @@ impl Job<'_> {
         }) {
             return Ok(resume);
         }
+        let mut fallback = None;
+        if self.runs.len() == 1 && resume.as_ref().is_none_or(Resume::is_fresh) {
+            fallback = self.fallback(turn, number, workspace)?;
+        }
         let mut members: Vec<u32> = self.members(number).collect();
         setup.gram.arrange(&mut members);
         let rows = gather(setup.gram.rows(), &members);
-        let targets = match self.targets {
-            Targets::Values(values) => gather(values, &rows),
-            _ => rows
-                .iter()
-                .map(|&row| if self.targets.class_of(row) == first { 1.0 } else { -1.0 })
-                .collect(),
-        };
-        let mut trainer = Trainer { solver: Solver::new(setup, &members, workspace)?, targets };
+        let mut trainer = self.trainer(number, &members, workspace)?;
         trainer.solver.scores.work.problems_with_cells =
             setup.gram.evaluator().is_some_and(|e| e.has_cells()).into();
         let mut seed = self.seed((first, second), &rows);
@@ -99,8 +97,13 @@ impl Job<'_> {
                 calibration: folds.as_deref().map(|folds| (folds, &likelihood[..])),
             };
             let turn = turn.share(((self.runs.len() - index) as f64).recip());
-            let (machine, rest) =
-                trainer.fit(turn, run.formulation, weights, &mut seed, resume.take())?;
+            let (machine, rest) = trainer.fit(
+                turn,
+                run.formulation,
+                weights,
+                &mut seed,
+                resume.take().unwrap_or_default().falling_back_on(fallback.take()),
+            )?;
             self.enter(index, number, machine, std::mem::take(&mut trainer.solver.scores.work));
             resume = rest.filter(|_| self.runs.len() == 1);
         }
@@ -114,7 +117,96 @@ impl Job<'_> {
         Ok(resume)
     }
 
-    /// The constant machine of a pair for which there was no time at all.
+    fn trainer<'t>(
+        &'t self,
+        number: u32,
+        members: &'t [u32],
+        workspace: &'t mut Workspace,
+    ) -> Result<Trainer<'t>> {
+        let (first, rows) = (self.pair(number).0, self.setup.gram.rows());
+        let target = |&member: &u32| match self.targets {
+            Targets::Values(values) => values[rows[member as usize] as usize],
+            _ if member < self.starts[first + 1] => 1.0,
+            _ => -1.0,
+        };
+        Ok(Trainer {
+            solver: Solver::new(self.setup, members, workspace)?,
+            targets: members.iter().map(target).collect(),
+        })
+    }
+
+    /// About `size` of a pair's rows, half from each class, with weights that restore the classes'
+    /// shares and average about what the pair's do.
+    fn sample(&self, run: usize, number: u32, size: usize) -> (Vec<u32>, Vec<f64>) {
+        let ((first, second), rows) = (self.pair(number), self.setup.gram.rows());
+        let classes = if first == second { vec![first] } else { vec![first, second] };
+        let mut members = Vec::new();
+        for &class in &classes {
+            let (start, end) = (self.starts[class], self.starts[class + 1]);
+            let places = scattered((end - start) as usize).take(size / classes.len());
+            members.extend(places.map(|place| start + place as u32));
+        }
+        self.setup.gram.arrange(&mut members);
+        let (rows, mut masses) = (gather(rows, &members), [0.0; 2]);
+        let side = |row: u32| usize::from(self.targets.class_of(row) != first);
+        rows.iter()
+            .for_each(|&row| masses[side(row)] += self.runs[run].weights[row as usize].max(0.0));
+        let share = members.len() as f64 / self.members(number).count() as f64;
+        let weight = |&row: &u32| {
+            let growth = self.masses[run][self.targets.class_of(row)] / masses[side(row)];
+            if growth.is_finite() {
+                share * growth * self.runs[run].weight(&self.targets, row)
+            } else {
+                0.0
+            }
+        };
+        let weights = rows.iter().map(weight).collect();
+        (members, weights)
+    }
+
+    /// Under a limit: the model of the largest sample that the steps, or a share of the time, allow.
+    /// It serves if the whole solve has nothing better when it stops.
+    fn fallback(
+        &self,
+        turn: Turn,
+        number: u32,
+        workspace: &mut Workspace,
+    ) -> Result<Option<Function>> {
+        if turn.context.deadline().is_none() && self.setup.plan.settings.goal().max_steps == u64::MAX {
+            return Ok(None);
+        }
+        let (mut context, own_turn, mut best) =
+            (turn.measuring(), turn.share(FALLBACK_SHARE), None);
+        for size in Plan::fallback_sizes(self.members(number).count()) {
+            let (members, weights) = self.sample(0, number, size);
+            let mut trainer = self.trainer(number, &members, workspace)?;
+            let Some(function) = trainer.sketch(&context, self.runs[0].formulation, &weights)
+            else {
+                break;
+            };
+            (best, context) = (Some(function), own_turn.context);
+        }
+        Ok(best)
+    }
+
+    /// The machine of a pair whose turn came after the deadline: that of a few rows while the
+    /// time for measuring lasts, and then a constant.
+    fn stand_in(&self, run: usize, number: u32, workspace: &mut Workspace) -> Result<Machine> {
+        let (constant, context) = (self.majority(run, number), self.whole.measuring());
+        if context.is_late() {
+            return Ok(constant);
+        }
+        let (members, weights) = self.sample(run, number, FEWEST_FALLBACK_ROWS);
+        let mut trainer = self.trainer(number, &members, workspace)?;
+        match trainer.sketch(&context, self.runs[run].formulation, &weights) {
+            Some(function) => {
+                trainer.machine(&context.until(None), function, constant.sigmoid, constant.outcome)
+            }
+            None => Ok(constant),
+        }
+    }
+
+    /// The machine that always predicts the pair's heavier class.
     fn majority(&self, run: usize, number: u32) -> Machine {
         let ((first, second), masses) = (self.pair(number), &self.masses[run]);
         let [a, b] =
