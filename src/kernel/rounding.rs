@@ -137,7 +137,7 @@ pub struct Weights<T> {
     unit: f64,
     /// Roundings that do not depend on the rows.
     fixed: f64,
-    /// `fixed` plus the columns' mean roundings; infinite if any column is past the limit.
+    /// `fixed` plus the columns' usual roundings; infinite if any column is past the limit.
     typical: f64,
 }
 
@@ -146,12 +146,12 @@ impl<T: Real> Weights<T> {
     pub fn new(kernel: Kernel, sizes: &[Size], weights: &[f64], depth: usize) -> Result<Self> {
         let unit = weights.iter().fold(f64::MIN_POSITIVE, |unit, weight| unit.max(weight.abs()));
         let fixed = FIXED_ROUNDINGS + depth as f64;
-        let (mut total, mut most) = (0.0, 0.0f64);
-        for &size in sizes {
-            total += roundings::<T>(kernel, size);
-            most = most.max(roundings::<T>(kernel, size));
-        }
-        let typical = fixed + total / sizes.len().max(1) as f64;
+        let most = sizes.iter().fold(0.0f64, |most, &size| most.max(roundings::<T>(kernel, size)));
+        // A median, so that an outlying column widens only the bounds of the rows near it.
+        let mut sample: [f64; 9] = std::array::from_fn(|i| {
+            sizes.get(i * sizes.len() / 9).map_or(0.0, |&size| roundings::<T>(kernel, size))
+        });
+        let typical = fixed + *sample.select_nth_unstable_by(4, f64::total_cmp).1;
         let padded = sizes.len() + 8 * MOST_LANES;
         let (mut values, mut masses) = (Buffer::zeroed(padded)?, Buffer::zeroed(padded)?);
         let slots = values.iter_mut().zip(masses.iter_mut());

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! under an L2 penalty and with a free intercept. A step's cost and effect do not depend on how the
-//! features are scaled.
+//! features are scaled. The set of variables that β leaves unclipped is the *face*.
 
 use super::face::Face;
 use super::lasso::Lasso;
@@ -15,6 +15,7 @@ use super::newton_system::NewtonSystem;
 use super::smoothing::{Response, Smoothing};
 use super::stages::Stage;
 use super::{Intercept, Penalty, Program};
+use crate::data::Nonzeros;
 use crate::plan::{Plan, Work};
 use crate::qp::root::{self, Sample};
 use crate::runtime::Context;
@@ -24,6 +25,8 @@ use crate::{Error, Result};
 
 /// A free level is damped by this share of the least curvature that one free variable gives it.
 const LEVEL_DAMPING: f64 = 1e-3;
+/// A row is far from the margin if its score is this many times the size of the first scores.
+const FAR_SCORES: f64 = 100.0;
 
 enum Direction<'a> {
     L1(Lasso<'a>),
@@ -44,6 +47,7 @@ pub struct Newton<'a> {
     /// Xᵀβ and Σβ.
     sums: Vec<ExactSum>,
     largest_squared_norm: f64,
+    score_scale: f64,
     is_smooth: bool,
 }
 
@@ -80,6 +84,7 @@ impl<'a> Newton<'a> {
             free: Vec::new(),
             sums: Vec::new(),
             largest_squared_norm: program.largest_squared_norm(),
+            score_scale: program.score_scale(),
             is_smooth: program.is_smooth(),
         };
         newton.refresh(context)?;
@@ -94,6 +99,12 @@ impl<'a> Newton<'a> {
         self.beta.fill(0.0);
         self.sums = vec![ExactSum::default(); self.point.len()];
         self.respond(context)
+    }
+
+    /// Computes Xᵀβ and Σβ afresh.
+    pub fn resum(&mut self, context: &Context) -> Result<()> {
+        self.sums = self.program.combine(context, &Nonzeros::of(&self.beta))?;
+        Ok(())
     }
 
     /// Whether the weights meet the L1 conditions to within `resolution`. Under an L2 penalty a
@@ -153,7 +164,7 @@ impl<'a> Newton<'a> {
         let mut step = Step { reach: 0.0, length: 0.0, kept_face: true };
         if direction.iter().all(|x| x.is_finite()) {
             let falls = self.program.predict(context, &direction)?;
-            step.reach = vectorized!(_ => largest_magnitude(&falls));
+            step.reach = vectorized!(_ => self.reach(&falls));
             step.length = self.line_search(context, &falls, penalty, step.reach)?;
             vectorized!(_ => {
                 add_scaled(&mut self.point, step.length, &direction);
@@ -167,6 +178,15 @@ impl<'a> Newton<'a> {
             lasso.record(step);
         }
         Ok(step)
+    }
+
+    /// The largest of these falls. That of a row far from the margin counts relative to its score.
+    #[inline(always)]
+    fn reach(&self, falls: &[f64]) -> f64 {
+        let far = FAR_SCORES * self.score_scale;
+        let each =
+            falls.iter().zip(&self.scores).map(|(fall, score)| fall * far / score.abs().max(far));
+        largest_magnitude(&each.collect::<Vec<f64>>())
     }
 
     /// The Newton direction, and how the penalty changes along it.
@@ -199,10 +219,13 @@ impl<'a> Newton<'a> {
         let descent: Vec<f64> =
             sums.iter().zip(&gradient).map(|(sum, penalty)| sum - penalty).collect();
         system.rescale(level_scale, gain * self.largest_squared_norm.max(level_scale));
-        let direction = match system.solve(context, &face, &descent, accuracy, work) {
+        let mut direction = match system.solve(context, &face, &descent, accuracy, work) {
             Err(Error::Overflow) => vec![f64::NAN; point.len()],
             other => other?,
         };
+        if program.coupled {
+            program.balance(point, &mut direction);
+        }
         let (of_weights, of_levels) = direction.split_at(program.first_level());
         let curvature = dot(of_weights, of_weights) + stiffness * dot(of_levels, of_levels);
         let slope = dot(&gradient, &direction);

@@ -158,6 +158,14 @@ impl<'a> Program<'a> {
         (0..self.members.len()).fold(0.0, |most, row| self.squared_norm(row).max(most))
     }
 
+    /// The size of the scores at the start.
+    pub fn score_scale(&self) -> f64 {
+        let total: f64 = self.totals.iter().map(|total| total.abs()).sum();
+        let by_totals = if total > 0.0 { total * self.largest_squared_norm() } else { 0.0 };
+        let linear = self.variables.iter().map(|variable| variable.linear.abs());
+        linear.fold(by_totals, f64::max).max(f64::MIN_POSITIVE)
+    }
+
     /// Whether every loss is differentiable.
     pub fn is_smooth(&self) -> bool {
         self.variables.iter().all(|v| v.width().is_infinite() || v.width() == 0.0)
@@ -170,6 +178,21 @@ impl<'a> Program<'a> {
 
     pub fn size(&self) -> LinearSize {
         LinearSize { rows: self.members.len(), outputs: self.outputs(), smooth: self.is_smooth() }
+    }
+
+    /// Shifts a coupled program's direction so that the hyperplanes at its end sum to zero, as the
+    /// optimum's do. No loss depends on that sum, so the Newton equation finds it only within rounding.
+    pub fn balance(&self, point: &[f64], direction: &mut [f64]) {
+        let (classes, slots) = (self.per_row, self.slots());
+        let weights = (0..slots).map(|slot| (slot, slots));
+        for (first, stride) in
+            weights.chain((self.len() > self.first_level()).then_some((self.first_level(), 1)))
+        {
+            let places = (0..classes).map(|class| first + class * stride);
+            let mean = places.clone().map(|i| direction[i]).sum::<f64>() / classes as f64
+                + places.clone().map(|i| point[i]).sum::<f64>() / classes as f64;
+            places.for_each(|i| direction[i] -= mean);
+        }
     }
 
     /// The rows, cut into tasks.

@@ -7,6 +7,8 @@
 //! *Bold* stages narrow every time and end early, so their number does not depend on C. Where
 //! C·‖x‖² nears 1/ε, rounding can defeat them. *Careful* stages then start over. They begin well
 //! conditioned, narrow only when they must, and end only at their exact minimum.
+//!
+//! A step's *reach* is the most that it moves a score; see [`Step`].
 
 use super::newton::{Newton, Step};
 use super::{Certificate, Counter, Penalty, Phase, Program, State};
@@ -31,6 +33,11 @@ const NARROWEST: f64 = 1e-11;
 const RESOLUTION: f64 = 0.1;
 /// The widths by which a line search's first trial moves a score, at most.
 const FIRST_TRIAL: f64 = 10.0;
+/// The share of a Newton equation's residual that may remain: at first, after a full step, and in
+/// careful stages.
+const ROUGH_ACCURACY: f64 = 0.1;
+const FINE_ACCURACY: f64 = 0.01;
+const CAREFUL_ACCURACY: f64 = 1e-8;
 /// The condition number of the first careful stage.
 const FIRST_CONDITION: f64 = 100.0;
 /// A careful stage that shrinks the violation by this factor keeps its width.
@@ -54,7 +61,7 @@ impl Stage {
         let unit = Self { careful: true, ..Self::bold(1.0) };
         let least = program.variables.iter().map(|v| unit.stiffness(v)).fold(f64::MAX, f64::min);
         let width = program.largest_squared_norm() / (FIRST_CONDITION * least);
-        Self { width: width.clamp(2.0 * score_scale(program), f64::MAX), ..unit }
+        Self { width: width.clamp(2.0 * program.score_scale(), f64::MAX), ..unit }
     }
 
     /// β₀ for each variable.
@@ -62,7 +69,7 @@ impl Stage {
         self.centre.iter().copied().chain(std::iter::repeat(0.0))
     }
 
-    /// 1/σ. In a careful stage, an open box counts as wide as a score of one makes its variable.
+    /// 1/σ. A careful stage smooths a squared loss too, as if its box were 1/D wide.
     #[inline(always)]
     pub fn stiffness(&self, variable: &Variable) -> f64 {
         self.width / variable.width() + if self.careful { self.width * variable.ridge } else { 0.0 }
@@ -88,14 +95,6 @@ impl Stage {
     }
 }
 
-/// The size of the scores at the start.
-fn score_scale(program: &Program) -> f64 {
-    let total: f64 = program.totals.iter().map(|total| total.abs()).sum();
-    let by_totals = if total > 0.0 { total * program.largest_squared_norm() } else { 0.0 };
-    let linear = program.variables.iter().map(|variable| variable.linear.abs());
-    linear.fold(by_totals, f64::max).max(f64::MIN_POSITIVE)
-}
-
 /// Runs if the state is in this method's phase. Returns a certificate unless the steps run out.
 pub fn solve(
     context: &Context,
@@ -105,7 +104,7 @@ pub fn solve(
     counter: &mut Counter,
 ) -> Result<Option<Certificate>> {
     let mut best: Option<(Certificate, Vec<f64>)> = None;
-    let scale = score_scale(program);
+    let scale = program.score_scale();
     while let (Phase::Newton(stage), false) = (&state.phase, counter.is_out_of_steps()) {
         let (mut stage, careful) = (stage.clone(), stage.careful);
         if !careful {
@@ -159,10 +158,12 @@ impl Attempt<'_, '_> {
                 if bound <= tol || stalls > MOST_STALLS {
                     break;
                 }
-                // Running sums keep the rounding errors of their largest past terms.
-                if stalls == 1 {
+                // Running sums and scores keep the rounding errors of their largest past terms.
+                // New scores shake β, so they are the second resort.
+                if stalls == 2 {
                     self.newton.refresh(context)?;
                 }
+                self.newton.resum(context)?;
             }
             is_new = careful || smoothed > narrowest;
             if is_new {
@@ -190,19 +191,17 @@ impl Attempt<'_, '_> {
                 return Ok(None);
             }
             // After a full step the free set has settled, and accuracy then pays.
-            let accuracy = if careful {
-                1e-8
-            } else if last_length == 1.0 {
-                0.01
-            } else {
-                0.1
+            let accuracy = match (careful, last_length == 1.0) {
+                (true, _) => CAREFUL_ACCURACY,
+                (false, true) => FINE_ACCURACY,
+                (false, false) => ROUGH_ACCURACY,
             };
             let predicts = is_new && count == 0;
             let step = self.newton.step(context, predicts, accuracy, counter.work)?;
             last_length = step.length;
             counter.steps += 1;
             counter.work.newton_steps += 1;
-            // No resolution is coarser than the width, so most steps need no further look.
+            // The first test is the cheaper one, and most steps fail it.
             if !predicts && self.is_settled(step, width.max(narrowest)) {
                 let smoothed = self.newton.smoothing.violation(&self.newton.beta);
                 let coarse = RESOLUTION * if careful { smoothed } else { width };

@@ -1,4 +1,4 @@
-//! Every choice of method, made in one place from a [`Profile`] of the data and the [`Settings`].
+//! The choices of method for a fit, made in one place from a [`Profile`] of the data and the [`Settings`].
 //!
 //! The layers above take these choices as arguments. A choice rests on counted work, never on the
 //! clock or the thread count, so results repeat.
@@ -79,7 +79,8 @@ impl Plan {
         let whole_matrix_fits = 16 * shape.variables().pow(2) <= settings.cache_bytes;
         let kept_whole = shape.solves > 1 && whole_matrix_fits && plan.keeps_columns();
         let single = match kernel {
-            // The scores come through w in float64 anyway, but a block of low rank needs it too.
+            // With fewer features than variables a block is singular, and float32 would drown its
+            // flat directions in rounding.
             Kernel::Linear => shape.variables() > ONE_BLOCK && profile.features > shape.variables(),
             Kernel::Precomputed => true,
             _ => !kept_whole && !plan.is_one_block(shape.variables()),
@@ -199,8 +200,10 @@ impl Plan {
 
     /// The sizes, ascending, of the samples whose models stand in for a problem of so many rows.
     pub fn fallback_sizes(rows: usize) -> impl Iterator<Item = usize> {
+        let least = FEWEST_FALLBACK_ROWS.min(rows / THINNING as usize);
+        let largest = least.max(rows / FALLBACK_THINNING);
         let thinner = |size: &usize| Some(size / THINNING as usize);
-        let sizes = std::iter::successors(Some(rows / FALLBACK_THINNING), thinner);
+        let sizes = std::iter::successors(Some(largest), thinner);
         Vec::from_iter(sizes.take_while(|&size| size >= FEWEST_FALLBACK_ROWS)).into_iter().rev()
     }
 

@@ -66,6 +66,8 @@ pub const SHRINK_COLUMNS: usize = 128;
 pub const SHRINK_SHARE: f64 = 0.1;
 /// The share of `tol` at which rounds aim, leaving the rest for their rounding errors.
 pub const AIM: f64 = 0.9;
+/// The same for one block in float64, which has next to no rounding error to leave room for.
+pub const ONE_BLOCK_AIM: f64 = 0.999;
 /// The tile's error bounds overstate its real errors by about this factor.
 pub const BOUND_EXCESS: f64 = 1000.0;
 /// The factor assumed where rounds cost more than a certificate, which then should come early.
@@ -90,7 +92,8 @@ pub const BAND_WIDTH: f64 = 3.0;
 pub const BAND_LEAST_FREE: usize = 16;
 /// The share of the band whose variables start between their bounds.
 pub const BAND_INTERIOR: f64 = 0.1;
-/// The gap, in `tol`s, at which the rows outside the band are first checked. It was only a guess.
+/// The gap, in `tol`s, at which the rows outside the band are first checked, since the band
+/// may be misplaced.
 pub const BAND_CHECK_TOLS: f64 = 400.0;
 
 // Linear methods
@@ -135,7 +138,7 @@ pub const MEASURING_SECONDS: f64 = 0.04;
 pub const LEAST_SECONDS: f64 = 2e-4;
 /// The share of a problem's time that may go to models of samples, which stand in if it stops early.
 pub const FALLBACK_SHARE: f64 = 0.25;
-/// The samples have at least so many rows, and at most one in so many.
+/// The samples have at least so many rows. Larger ones take at most one row in so many.
 pub const FEWEST_FALLBACK_ROWS: usize = 48;
 pub const FALLBACK_THINNING: usize = 16;
 /// They are solved to this `tol`, or given up after so many steps for each row.

@@ -3,7 +3,7 @@
 use super::rounds::{Pause, Rounds};
 use super::{Certificate, Iterate};
 use crate::kernel::{Estimate, Precision};
-use crate::plan::tuning::{AIM, BAND_CHECK_TOLS};
+use crate::plan::tuning::{AIM, BAND_CHECK_TOLS, ONE_BLOCK_AIM};
 use crate::plan::{Goal, Status};
 use crate::runtime::Context;
 use crate::{Error, Result};
@@ -19,8 +19,7 @@ pub fn converge(
     rounds: &mut Rounds,
     goal: Goal,
 ) -> Result<(Certificate, Status)> {
-    // One block in float64 has next to no rounding error to leave room for.
-    let aim = if rounds.is_one_block() { 0.999 } else { AIM };
+    let aim = if rounds.is_one_block() { ONE_BLOCK_AIM } else { AIM };
     let mut course = Course::new(aim * goal.tol, rounds.precision);
     let mut early_target =
         (!rounds.iterate.scores.all_active()).then_some(BAND_CHECK_TOLS * goal.tol);

@@ -40,6 +40,8 @@ pub struct Start {
     pub beta: Option<Vec<f64>>,
     /// Where the linear methods stopped, if a limit stopped them.
     pub linear: Option<linear::State>,
+    /// Whether a limit on steps stopped this same solve there.
+    pub resumes: bool,
 }
 
 /// A feasible point, and how good it is.
@@ -52,7 +54,8 @@ pub struct Solution {
     /// The course of the solve, if the settings ask for it.
     pub history: Vec<Record>,
     /// For a linear kernel whose dual was not certified: the weights and then the levels that the
-    /// linear methods found. Unlike Xᵀβ, they do not cancel.
+    /// linear methods found. On unscaled data they are more accurate than the sum Xᵀβ, whose large
+    /// terms cancel.
     pub primal: Option<Vec<f64>>,
     /// See [`Start::linear`].
     pub linear: Option<linear::State>,
@@ -106,6 +109,12 @@ impl<'a> Solver<'a> {
         let mut solution = Solution::at(problem, start.beta);
         solution.linear = start.linear;
         self.scores.work.solves += 1;
+        if start.resumes && self.setup.gram.features().is_none() {
+            // Float32's rounding of the whole sum could undo all that a few more steps gain.
+            problem.make_feasible(&mut solution.beta);
+            let precision = self.precision(problem).max(Precision::Double);
+            self.scores.jump(context, precision, &problem.coefficients(&solution.beta))?;
+        }
         let finished = self.start(context, problem, &mut solution, goal).and_then(|outside_band| {
             self.finish(context, problem, &mut solution, &outside_band, goal)
         });

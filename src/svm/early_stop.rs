@@ -4,7 +4,7 @@
 //! a constant. So all the models at hand are scored on a sample of the rows, each also with the
 //! intercept that suits it best, and the one with the least loss is kept.
 
-use crate::data::scattered;
+use crate::data::scramble;
 
 /// An iterate whose violation is under this share of the scores' scale is preferred to any other
 /// model that beats a constant, since a sample could only tell them apart by chance.
@@ -52,14 +52,25 @@ impl Judge {
         }
         let quota =
             |own: usize| counts[own].min((size / 2).max(size.saturating_sub(counts[1 - own])));
-        let (quotas, mut taken) = ([0, 1].map(quota), [0; 2]);
-        let has_room = |&row: &usize| {
-            taken[stratum(row)] += 1;
-            taken[stratum(row)] <= quotas[stratum(row)]
+        let (quotas, mut seen, mut taken) = ([0, 1].map(quota), [0; 2], [0; 2]);
+        // Each stratum is cut into as many runs as its quota, and gives a random row of each.
+        let pick = |own: usize, run: usize| {
+            let [start, end] = [run, run + 1].map(|run| run * counts[own] / quotas[own].max(1));
+            start + scramble(start as u32) as usize % (end - start).max(1)
         };
-        let present = scattered(weights.len()).filter(|&row| weights[row] > 0.0);
-        let mut rows: Vec<usize> = present.filter(has_room).take(quotas[0] + quotas[1]).collect();
-        rows.sort_unstable();
+        let mut next = [0, 1].map(|own| pick(own, 0));
+        let is_chosen = |&row: &usize| {
+            let own = stratum(row);
+            let chosen = seen[own] == next[own];
+            seen[own] += 1;
+            if chosen {
+                taken[own] += 1;
+                next[own] = pick(own, taken[own]);
+            }
+            chosen
+        };
+        let rows: Vec<usize> =
+            (0..weights.len()).filter(|&row| weights[row] > 0.0).filter(is_chosen).collect();
         let multiplicity = |row: usize| counts[stratum(row)] as f64 / quotas[stratum(row)] as f64;
         Self {
             criterion,

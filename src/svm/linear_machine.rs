@@ -16,7 +16,7 @@ use crate::qp::{Problem, Variable};
 use crate::runtime::in_time;
 
 /// The violation, relative to the scores, that counts as full precision.
-const FULL_PRECISION: f64 = 1e-11;
+const LEAST_VIOLATION: f64 = 1e-11;
 
 /// What one problem predicts.
 #[derive(Clone, Copy)]
@@ -181,8 +181,11 @@ impl LinearTrainer<'_> {
         let goal = self.plan.settings.goal().after(steps);
         let goal = Goal { tol: (spread.min(1.0) * goal.tol).max(f64::MIN_POSITIVE), ..goal };
         // A small problem is solved as far as float64 allows, so that equal problems give equal models.
-        let aim =
-            if self.plan.full_precision { goal.tol.min(FULL_PRECISION * spread) } else { goal.tol };
+        let aim = if self.plan.full_precision {
+            goal.tol.min(LEAST_VIOLATION * spread)
+        } else {
+            goal.tol
+        };
         let ended = linear::solve(
             &turn.context,
             &program,

@@ -152,7 +152,14 @@ impl Trainer<'_> {
         {
             return None;
         }
-        let max_steps = self.solver.setup.plan.settings.goal().max_steps.min(FALLBACK_STEPS * weights.len() as u64);
+        let max_steps = self
+            .solver
+            .setup
+            .plan
+            .settings
+            .goal()
+            .max_steps
+            .min(FALLBACK_STEPS * weights.len() as u64);
         let goal = Goal { tol: FALLBACK_TOL, max_steps, certify: false };
         let solved = self.attempt(context, formulation, weights, Origin::Seed(None), goal).ok()?;
         (solved.solution.status == Status::Converged).then(|| self.function_of(&solved, true))

@@ -172,7 +172,9 @@ impl Job<'_> {
         number: u32,
         workspace: &mut Workspace,
     ) -> Result<Option<Function>> {
-        if turn.context.deadline().is_none() && self.setup.plan.settings.goal().max_steps == u64::MAX {
+        if turn.context.deadline().is_none()
+            && self.setup.plan.settings.goal().max_steps == u64::MAX
+        {
             return Ok(None);
         }
         let (mut context, own_turn, mut best) =

@@ -18,8 +18,9 @@ const TIGHTENING: f64 = 0.01;
 /// Each tightening may take this many steps, and four times the first solve's. It goes beyond what
 /// `tol` asks, and a vanishing margin would make it endless.
 const TIGHTENING_STEPS: u64 = 500_000;
-/// Scores whose violation and rounding stay within this share of the targets' spread are usable.
-const USABLE: f64 = 0.02;
+/// A stalled solve is rescued if its violation, with rounding, is over this share of the targets'
+/// spread.
+const ROUGH_VIOLATION: f64 = 0.02;
 
 /// Fits machines on one list of rows.
 pub struct Trainer<'a> {
@@ -81,7 +82,8 @@ impl Solved {
 }
 
 impl Trainer<'_> {
-    /// Solves the program, and mends what the solver alone cannot know to be wrong.
+    /// Solves the program, and solves it again where a ν-classifier's margin is small, a
+    /// ν-regressor's tube has closed, or rounding has stalled it far from the optimum.
     pub fn solve(
         &mut self,
         context: &Context,
@@ -107,7 +109,7 @@ impl Trainer<'_> {
             }
         }
         let Solution { status, certificate: Certificate { bound, .. }, .. } = solved.solution;
-        if status == Status::Stalled && bound > USABLE * solved.posed.spread {
+        if status == Status::Stalled && bound > ROUGH_VIOLATION * solved.posed.spread {
             return self.rescue(context, solved, formulation, weights, goal);
         }
         Ok(solved)
@@ -187,7 +189,7 @@ impl Trainer<'_> {
             return Ok(stalled);
         }
         let (gram, spread) = (&self.solver.setup.gram, stalled.posed.spread);
-        let heights: Vec<f64> = self
+        let curvatures: Vec<f64> = self
             .solver
             .scores
             .members()
@@ -196,15 +198,18 @@ impl Trainer<'_> {
             .collect();
         let capped = |cap: f64| {
             Vec::from_iter(
-                weights.iter().zip(&heights).map(|(w, height)| w * (cap / height).min(1.0)),
+                weights
+                    .iter()
+                    .zip(&curvatures)
+                    .map(|(w, curvature)| w * (cap / curvature).min(1.0)),
             )
         };
-        let cap = USABLE * spread / (f64::EPSILON * weights.iter().sum::<f64>());
-        let capped_rows = heights.iter().filter(|&&height| height > cap).count();
+        let cap = ROUGH_VIOLATION * spread / (f64::EPSILON * weights.iter().sum::<f64>());
+        let capped_rows = curvatures.iter().filter(|&&curvature| curvature > cap).count();
         if capped_rows == 0 || !cap.is_normal() {
             return Ok(stalled);
         }
-        let coarse = Goal { tol: USABLE * spread.max(1.0), ..goal };
+        let coarse = Goal { tol: ROUGH_VIOLATION * spread.max(1.0), ..goal };
         let mut rescued = self.attempt(
             context,
             formulation,
@@ -217,7 +222,8 @@ impl Trainer<'_> {
             return Ok(stalled);
         }
         if 2 * capped_rows < weights.len() {
-            // The outlying rows may have got in the way only on the way to the optimum.
+            // Few rows were capped. If their coefficients are small at the optimum, the true problem
+            // can be finished from here.
             let whole = self.go_on(context, &rescued, formulation, weights, goal)?;
             if whole.solution.status == Status::Converged {
                 return Ok(whole);
@@ -257,11 +263,15 @@ impl Trainer<'_> {
         require!(posed.is_finite(), "C, the weights or y leave float64's range");
         let (problem, tol) = (&posed.problem, posed.tolerance(goal.tol));
         let start = match origin {
-            Origin::Seed(Some(seed)) => Start { beta: Some(posed.start_from(seed)), linear: None },
-            Origin::Seed(None) => Start { beta: posed.cold_start(), linear: None },
-            Origin::Stop(beta, linear) => {
-                Start { beta: Some(beta.to_dense(problem.variables.len())), linear }
+            Origin::Seed(Some(seed)) => {
+                Start { beta: Some(posed.start_from(seed)), ..Start::default() }
             }
+            Origin::Seed(None) => Start { beta: posed.cold_start(), ..Start::default() },
+            Origin::Stop(beta, linear) => Start {
+                beta: Some(beta.to_dense(problem.variables.len())),
+                linear,
+                resumes: context.deadline().is_none(),
+            },
         };
         let solution = self.solver.solve(context, problem, start, Goal { tol, ..goal });
         let semidefinite = self.solver.setup.gram.kernel().is_semidefinite();
