@@ -22,8 +22,9 @@ use crate::runtime::Context;
 const MOST_STEPS: usize = 100;
 /// The stages and certificates of one attempt.
 const MOST_STAGES: usize = 200;
-/// Certificates in a row that may fail to halve the violation before an attempt has stalled.
+/// An attempt has stalled after so many certificates in a row that are above this share of its best.
 const MOST_STALLS: usize = 4;
+const PROGRESS: f64 = 0.8;
 /// The share of `tol` that the smoothing may cause. It acts on both ends of the gap.
 const SMOOTHING_SHARE: f64 = 0.3;
 /// The narrowest width, relative to the scores. A narrower one would only resolve their rounding.
@@ -103,7 +104,7 @@ pub fn solve(
     state: &mut State,
     counter: &mut Counter,
 ) -> Result<Option<Certificate>> {
-    let mut best: Option<(Certificate, Vec<f64>)> = None;
+    let mut best: Option<Checked> = None;
     let scale = program.score_scale();
     while let (Phase::Newton(stage), false) = (&state.phase, counter.is_out_of_steps()) {
         let (mut stage, careful) = (stage.clone(), stage.careful);
@@ -119,10 +120,13 @@ pub fn solve(
             phase: Phase::Newton(newton.smoothing.stage),
         };
         attempt?;
-        let Some((certificate, beta)) = best.as_ref() else { break };
-        if certificate.bound <= counter.goal.tol || careful {
-            (state.point, state.beta) = (certificate.point.clone(), beta.clone());
-            return Ok(best.map(|(certificate, _)| certificate));
+        let Some(Checked { certificate, point, beta }) = best.as_ref() else { break };
+        let is_certified = certificate.bound <= counter.goal.tol;
+        if is_certified || careful {
+            // A failed certificate may have moved the point far, toward a poor Xᵀβ.
+            state.point.clone_from(if is_certified { &certificate.point } else { point });
+            state.beta.clone_from(beta);
+            return Ok(best.map(|best| best.certificate));
         }
         if !counter.is_out_of_steps() {
             state.phase = Phase::Newton(Stage::first_careful(program));
@@ -131,12 +135,19 @@ pub fn solve(
     Ok(None)
 }
 
+/// A point and its dual variables, with their certificate.
+struct Checked {
+    certificate: Certificate,
+    point: Vec<f64>,
+    beta: Vec<f64>,
+}
+
 /// A series of stages, all bold or all careful.
 struct Attempt<'a, 'b> {
     program: &'a Program<'a>,
     newton: &'b mut Newton<'a>,
-    /// The best certificate so far, with its β.
-    best: &'b mut Option<(Certificate, Vec<f64>)>,
+    /// The point with the best certificate so far.
+    best: &'b mut Option<Checked>,
     /// The size of the scores at the start.
     scale: f64,
 }
@@ -153,7 +164,7 @@ impl Attempt<'_, '_> {
             context.report(|progress| progress.violation = 2.0 * smoothed);
             if smoothed <= narrowest || stage == MOST_STAGES {
                 let bound = self.certify(context, counter)?;
-                stalls = if bound < 0.5 * least_bound { 0 } else { stalls + 1 };
+                stalls = if bound < PROGRESS * least_bound { 0 } else { stalls + 1 };
                 least_bound = least_bound.min(bound);
                 if bound <= tol || stalls > MOST_STALLS {
                     break;
@@ -241,8 +252,8 @@ impl Attempt<'_, '_> {
         let certificate = Certificate::issue(context, self.program, point, beta, counter.goal.tol)?;
         counter.work.certificates += 1;
         let bound = certificate.bound;
-        if self.best.as_ref().is_none_or(|(best, _)| bound < best.bound) {
-            *self.best = Some((certificate, beta.clone()));
+        if self.best.as_ref().is_none_or(|best| bound < best.certificate.bound) {
+            *self.best = Some(Checked { certificate, point: point.clone(), beta: beta.clone() });
         }
         Ok(bound)
     }

@@ -13,7 +13,7 @@ use crate::model::Sigmoid;
 use crate::plan::tuning::MOST_JUDGED_ROWS;
 use crate::plan::{Goal, Plan, Status, Work};
 use crate::qp::{Problem, Variable};
-use crate::runtime::in_time;
+use crate::runtime::{Context, in_time};
 
 /// The violation, relative to the scores, that counts as full precision.
 const LEAST_VIOLATION: f64 = 1e-11;
@@ -180,20 +180,12 @@ impl LinearTrainer<'_> {
         };
         let goal = self.plan.settings.goal().after(steps);
         let goal = Goal { tol: (spread.min(1.0) * goal.tol).max(f64::MIN_POSITIVE), ..goal };
-        // A small problem is solved as far as float64 allows, so that equal problems give equal models.
-        let aim = if self.plan.full_precision {
-            goal.tol.min(LEAST_VIOLATION * spread)
-        } else {
-            goal.tol
-        };
-        let ended = linear::solve(
-            &turn.context,
-            &program,
-            self.plan,
-            &mut state,
-            Goal { tol: aim, ..goal },
-            &mut self.work,
-        )?;
+        let mut ended =
+            linear::solve(&turn.context, &program, self.plan, &mut state, goal, &mut self.work)?;
+        if self.plan.full_precision && ended.status == Status::Converged {
+            let finest = Goal { tol: LEAST_VIOLATION * spread, ..goal.after(ended.steps) };
+            self.refine(&turn.context, &program, &mut state, &mut ended, finest)?;
+        }
         self.work.solves += 1;
 
         let measure = || {
@@ -236,6 +228,31 @@ impl LinearTrainer<'_> {
             self.keep_best(&mut machine, targets, weights, violation <= NEARLY_OPTIMAL * spread);
         }
         Ok(machine)
+    }
+
+    /// Takes a certified solve as far as float64 allows, so that equal problems give equal models.
+    /// If rounding makes that worse, the solve stays as it was.
+    fn refine(
+        &mut self,
+        context: &Context,
+        program: &Program,
+        state: &mut State,
+        ended: &mut linear::Outcome,
+        goal: Goal,
+    ) -> Result<()> {
+        let bound = |outcome: &linear::Outcome| {
+            outcome.certificate.as_ref().map_or(f64::INFINITY, |certificate| certificate.bound)
+        };
+        if bound(ended) > goal.tol {
+            let mut further = state.clone();
+            let refined =
+                linear::solve(context, program, self.plan, &mut further, goal, &mut self.work)?;
+            ended.steps += refined.steps;
+            if bound(&refined) < bound(ended) {
+                (*state, ended.certificate) = (further, refined.certificate);
+            }
+        }
+        Ok(())
     }
 
     /// Gives a machine that stopped early its best intercept, or makes it a constant if that is better.
