@@ -29,7 +29,7 @@ use crate::kernel::{Kernel, Precision};
 
 /// How a solve finds its first point.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Start {
+pub enum Initialisation {
     /// The point that the caller gave, or zero.
     Given,
     /// The same, with only the rows near the last solution's margin active at first.
@@ -176,19 +176,19 @@ impl Plan {
 
     /// The start for a problem over so many rows. It is `warm` if the caller has a point other
     /// than zero, and `bounded` if every variable is.
-    pub fn start(&self, rows: usize, warm: bool, bounded: bool) -> Start {
+    pub fn start(&self, rows: usize, warm: bool, bounded: bool) -> Initialisation {
         let Settings { method, shrinking, block_size, history, .. } = self.settings;
         let several_blocks = !self.is_one_block(rows * self.profile.shape.per_row);
         let unconstrained = shrinking && block_size.is_none() && !history;
         match self.profile.kernel {
-            Kernel::Linear if method == Method::Auto && several_blocks => Start::Linear,
+            Kernel::Linear if method == Method::Auto && several_blocks => Initialisation::Linear,
             // A subsample of a precomputed kernel misses the CPU's caches on every entry.
-            Kernel::Linear | Kernel::Precomputed => Start::Given,
+            Kernel::Linear | Kernel::Precomputed => Initialisation::Given,
             // Kept columns make the early rounds, which a subsample would spare, nearly free.
-            _ if self.keeps_columns() => Start::Given,
-            _ if !(unconstrained && bounded) || rows < SUBSAMPLE_ROWS => Start::Given,
-            _ if warm => Start::Band,
-            _ => Start::Subsample,
+            _ if self.keeps_columns() => Initialisation::Given,
+            _ if !(unconstrained && bounded) || rows < SUBSAMPLE_ROWS => Initialisation::Given,
+            _ if warm => Initialisation::Band,
+            _ => Initialisation::Subsample,
         }
     }
 
@@ -227,9 +227,9 @@ impl fmt::Display for Plan {
             _ => "float64",
         };
         let start = match self.start(rows, false, true) {
-            Start::Linear => "the linear methods",
-            Start::Subsample => "a subsample",
-            Start::Given | Start::Band => "zero",
+            Initialisation::Linear => "the linear methods",
+            Initialisation::Subsample => "a subsample",
+            Initialisation::Given | Initialisation::Band => "zero",
         };
         writeln!(out, "data: {}", self.profile)?;
         write!(out, "plan: {blocks}, first in {precision}; start from {start}; ")?;
@@ -261,12 +261,12 @@ mod tests {
         let start = |kernel, rows: usize, features, warm| {
             plan(kernel, &[rows / 2; 2], features, &Settings::default()).start(rows, warm, true)
         };
-        assert_eq!(start(RBF, 100_000, 10, false), Start::Subsample);
-        assert_eq!(start(RBF, 100_000, 10, true), Start::Band);
-        assert_eq!(start(RBF, 100_000, 800, false), Start::Given);
-        assert_eq!(start(RBF, 1000, 10, false), Start::Given);
-        assert_eq!(start(Kernel::Linear, 100_000, 5000, false), Start::Linear);
-        assert_eq!(start(Kernel::Linear, 100, 10, false), Start::Given);
+        assert_eq!(start(RBF, 100_000, 10, false), Initialisation::Subsample);
+        assert_eq!(start(RBF, 100_000, 10, true), Initialisation::Band);
+        assert_eq!(start(RBF, 100_000, 800, false), Initialisation::Given);
+        assert_eq!(start(RBF, 1000, 10, false), Initialisation::Given);
+        assert_eq!(start(Kernel::Linear, 100_000, 5000, false), Initialisation::Linear);
+        assert_eq!(start(Kernel::Linear, 100, 10, false), Initialisation::Given);
     }
 
     #[test]

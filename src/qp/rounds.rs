@@ -1,9 +1,9 @@
-//! The rounds of the outer loop: survey, select a block, shrink, solve the block, apply its step.
+//! The rounds of the outer loop: find the violators, select a block, shrink, solve the block, apply its step.
 
 use super::block::{self, Block, Ending, Record, Request, Step};
 use super::iterate::{Extremes, Freedom, Iterate};
 use super::neighbourhood;
-use super::working_set::{Survey, Wanted, free_levels};
+use super::working_set::{Violations, Wanted, free_levels};
 use crate::Result;
 use crate::data::{gather, indices};
 use crate::kernel::{Precision, Strided};
@@ -95,20 +95,23 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         loop {
             context.check_interrupt()?;
             let block_plan = self.pace.next(self.iterate.scores.active().len());
-            let survey = self.survey(context, block_plan)?;
+            let violations = self.find_violations(context, block_plan)?;
             if self.gap <= target && exact_rounds == 0 {
                 return Ok(Pause::Reached);
             }
-            if let Some(pause) = self.obstacle(&survey, max_steps, stagnation.record(self.gap)) {
+            if let Some(pause) = self.obstacle(&violations, max_steps, stagnation.record(self.gap))
+            {
                 return Ok(pause);
             }
-            self.select(context, &survey, block_plan)?;
-            self.shrink(&survey.extremes);
+            self.select(context, &violations, block_plan)?;
+            self.shrink(&violations.extremes);
 
             let request = self.request(block_plan, target, max_steps, exact_rounds > 0);
             let (variables, step) = match self.precision {
-                Precision::Single => self.solve_block::<f32>(context, &survey.extremes, request)?,
-                _ => self.solve_block::<f64>(context, &survey.extremes, request)?,
+                Precision::Single => {
+                    self.solve_block::<f32>(context, &violations.extremes, request)?
+                }
+                _ => self.solve_block::<f64>(context, &violations.extremes, request)?,
             };
             if step.ending == Ending::Ray {
                 return Ok(Pause::Ray);
@@ -126,7 +129,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
     pub fn restore(&mut self, context: &Context) -> Result<f64> {
         if !self.iterate.scores.all_active() {
             self.iterate.scores.restore(context, self.precision)?;
-            self.gap = Survey::take(context, &self.iterate, None)?.gap();
+            self.gap = Violations::find(context, &self.iterate, None)?.gap();
         }
         Ok(self.gap)
     }
@@ -155,26 +158,31 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
     }
 
     /// Finds the gap of the active rows, and the violators for the next block.
-    fn survey(&mut self, context: &Context, block_plan: BlockPlan) -> Result<Survey> {
+    fn find_violations(&mut self, context: &Context, block_plan: BlockPlan) -> Result<Violations> {
         self.count += 1;
         let mut wanted = None;
         if !self.is_one_block() {
             let levels = match free_levels(&self.iterate, &self.block) {
                 Some(levels) => levels,
-                None => Survey::take(context, &self.iterate, None)?.middles(),
+                None => Violations::find(context, &self.iterate, None)?.middles(),
             };
             wanted = Some(Wanted { levels, count: block_plan.violators, round: self.count });
         }
-        let survey = Survey::take(context, &self.iterate, wanted)?;
-        self.gap = survey.gap();
+        let violations = Violations::find(context, &self.iterate, wanted)?;
+        self.gap = violations.gap();
         self.observe(self.objective, self.gap);
         context.report(|progress| progress.violation = self.gap);
-        Ok(survey)
+        Ok(violations)
     }
 
-    fn obstacle(&mut self, survey: &Survey, max_steps: u64, stagnant: bool) -> Option<Pause> {
+    fn obstacle(
+        &mut self,
+        violations: &Violations,
+        max_steps: u64,
+        stagnant: bool,
+    ) -> Option<Pause> {
         let (gap, first_gap) = (self.gap, *self.first_gap.get_or_insert(self.gap));
-        let noise = self.pace.expected_error(survey.error, self.precision);
+        let noise = self.pace.expected_error(violations.error, self.precision);
         if gap > RUNAWAY * first_gap.max(1.0) && !self.iterate.problem.is_bounded() {
             Some(Pause::Ray)
         } else if self.steps >= max_steps {
@@ -188,15 +196,20 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
 
     /// Chooses the next block: the violators, and then either the neighbours of the worst one or
     /// the last block's free variables.
-    fn select(&mut self, context: &Context, survey: &Survey, plan: BlockPlan) -> Result<()> {
-        let Some(Wanted { levels, .. }) = &survey.wanted else {
+    fn select(
+        &mut self,
+        context: &Context,
+        violations: &Violations,
+        plan: BlockPlan,
+    ) -> Result<()> {
+        let Some(Wanted { levels, .. }) = &violations.wanted else {
             self.block = indices(self.marks.len());
             return Ok(());
         };
         let mut others = std::mem::take(&mut self.block);
         if plan.neighbours {
             let (centre, room) =
-                (survey.worst(self.count), plan.size.saturating_sub(plan.violators));
+                (violations.worst(self.count), plan.size.saturating_sub(plan.violators));
             others = neighbourhood::nearest(
                 context,
                 &self.iterate,
@@ -210,7 +223,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
             others.retain(|&v| self.iterate.freedom(v as usize).is_free());
         }
         let is_new = |v: &u32| !std::mem::replace(&mut self.marks[*v as usize], true);
-        let candidates = survey.violators.iter().copied().chain(others);
+        let candidates = violations.violators.iter().copied().chain(others);
         self.block = candidates.filter(is_new).take(plan.size).collect();
         self.block.iter().for_each(|&v| self.marks[v as usize] = false);
         Ok(())

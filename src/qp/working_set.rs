@@ -17,7 +17,7 @@ const SAMPLE_STEP: usize = 16;
 /// Side 2g holds the variables of group g that should rise, and side 2g + 1 those that should fall.
 const SIDES: usize = 2 * MOST_GROUPS;
 
-/// The violators that a survey is to find.
+/// The violators that a scan is to find.
 pub struct Wanted {
     /// Each group's present level, from which violations count.
     pub levels: Vec<f64>,
@@ -27,7 +27,7 @@ pub struct Wanted {
 }
 
 /// The state of the active rows.
-pub struct Survey {
+pub struct Violations {
     pub extremes: Vec<Extremes>,
     /// A bound on the error of the gap.
     pub error: f64,
@@ -36,8 +36,8 @@ pub struct Survey {
     pub violators: Vec<u32>,
 }
 
-impl Survey {
-    pub fn take(context: &Context, iterate: &Iterate, wanted: Option<Wanted>) -> Result<Self> {
+impl Violations {
+    pub fn find(context: &Context, iterate: &Iterate, wanted: Option<Wanted>) -> Result<Self> {
         let (rows, sides) = (iterate.scores.active(), 2 * iterate.problem.groups());
         let quota = wanted.as_ref().map_or(0, |wanted| wanted.count / sides);
         let mut filter = Filter::new(wanted.as_ref());

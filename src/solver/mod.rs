@@ -159,10 +159,10 @@ impl<'a> Solver<'a> {
     ) -> Result<Vec<u32>> {
         let warm = problem.coefficients(&solution.beta).iter().any(|&c| c != 0.0);
         match self.setup.plan.start(problem.rows(), warm, problem.is_bounded()) {
-            plan::Start::Subsample => {
+            plan::Initialisation::Subsample => {
                 return subsample::start(context, self, problem, solution, goal);
             }
-            plan::Start::Band
+            plan::Initialisation::Band
                 if self.levels.len() == problem.groups() && self.scores.all_active() =>
             {
                 problem.make_feasible(&mut solution.beta);
@@ -173,8 +173,10 @@ impl<'a> Solver<'a> {
                     &self.levels,
                 ));
             }
-            plan::Start::Linear => self.start_linear(context, problem, solution, warm, goal)?,
-            plan::Start::Band | plan::Start::Given => {}
+            plan::Initialisation::Linear => {
+                self.start_linear(context, problem, solution, warm, goal)?
+            }
+            plan::Initialisation::Band | plan::Initialisation::Given => {}
         }
         Ok(Vec::new())
     }

@@ -97,7 +97,7 @@ fn solve_thinned(
     depth: i32,
 ) -> Result<bool> {
     let mut outside_band = Some(Vec::new());
-    if solver.setup.plan.start(problem.rows(), false, true) == plan::Start::Subsample {
+    if solver.setup.plan.start(problem.rows(), false, true) == plan::Initialisation::Subsample {
         outside_band = start_at_depth(context, solver, problem, solution, goal, depth + 1)?;
     }
     // Where a smaller subsample does not pay, this one will not either.
