@@ -87,6 +87,24 @@ def test_repeated_warm_starts_reach_the_cold_fits_optimum(model, data, parts):
     assert_allclose(scores(warm, data[0]), scores(cold, data[0]), atol=10 * warm.tol)
 
 
+@stops_early
+@pytest.mark.parametrize("classes", [2, 6])
+def test_half_the_steps_give_nearly_the_whole_fits_accuracy(classes):
+    X, y = blobs(9000, classes)
+    whole = SVC(C=10).fit(X, y)
+    half = SVC(C=10, max_iter=int(whole.n_iter_.min()) // 2).fit(X, y)
+    assert half.fit_status_ == 1
+    assert half.score(X, y) > whole.score(X, y) - 0.05
+
+
+@stops_early
+def test_a_stopped_one_class_model_rejects_about_nu_of_the_rows():
+    X, _ = curved(3000)
+    for limit in LIMITS:
+        rejected = (OneClassSVM(nu=0.2, **limit).fit(X).predict(X) < 0).mean()
+        assert rejected == pytest.approx(0.2, abs=0.12), limit
+
+
 def warning_of(model, *data):
     with pytest.warns(ConvergenceWarning) as caught:
         model.fit(*data)
@@ -99,7 +117,7 @@ def warning_of(model, *data):
     [
         ({"max_iter": 1, "max_time": 1000}, "terminated early (max_iter=1)", "raise max_iter"),
         ({"max_iter": 10**6, "max_time": 0}, "ran out of time (max_time=0)", "raise max_time"),
-        ({"max_iter": 10**7, "max_time": 1000, "tol": 1e-300}, "float64's precision", "raise tol"),
+        ({"max_iter": 10**7, "max_time": 1000, "tol": 1e-300}, "float64's rounding", "raise tol"),
     ],
     ids=["steps", "time", "rounding"],
 )

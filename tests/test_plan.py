@@ -83,7 +83,7 @@ def test_a_linear_model_of_few_features_soon_turns_to_newtons_method(loss):
     assert meets_tol(model, *data)
 
 
-@pytest.mark.parametrize("code", [-9999, 1e9])
+@pytest.mark.parametrize("code", [-9999, -999999, 1e9])
 @pytest.mark.parametrize("width", [6, 100])
 @pytest.mark.parametrize("kind", [SVC, SVR, OneClassSVM])
 def test_a_missing_value_code_costs_only_its_own_rows(kind, width, code):

@@ -1,6 +1,7 @@
-"""The layout of the Python package."""
+"""The layout of the Python package and of the crate."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -26,3 +27,13 @@ def test_the_imports_run_one_way():
         ).static_order()
     )
     assert order.index("_conversion") < order.index("_base") < order.index("_search")
+
+
+def test_each_rust_layer_uses_only_those_declared_before_it():
+    root = Path(__file__).parents[1] / "src"
+    layers = re.findall(r"^(?:pub )?mod (\w+);", (root / "lib.rs").read_text("utf-8"), re.MULTILINE)
+    for place, layer in enumerate(layers[: layers.index("testing")]):
+        for path in [*root.glob(f"{layer}.rs"), *root.glob(f"{layer}/**/*.rs")]:
+            code = re.sub(r"//.*", "", path.read_text("utf-8").partition("\nmod tests")[0])
+            used = re.findall(r"\w+", " ".join(re.findall(r"crate::(\w+|\{[^}]*)", code)))
+            assert not set(used) & set(layers[place + 1 :]), path

@@ -1,4 +1,4 @@
-"""To and from scikit-learn's estimators. All knowledge of their private fields is here.
+"""To and from scikit-learn's estimators. The knowledge of their private fields is here.
 
 Its kernel machines predict from `_dual_coef_` and `_intercept_`, which have LIBSVM's signs.
 Exporters read the public `dual_coef_` and `intercept_`.

@@ -47,9 +47,12 @@ def check_size(X: Any) -> None:
         raise ValueError(f"X has {features} features, past the limit of {MOST_FEATURES}")
 
 
+def _real_type(values: Any, keep_single: bool) -> Any:
+    return np.float32 if keep_single and values.dtype == np.float32 else np.float64
+
+
 def _reals(values: NDArray[Any], keep_single: bool) -> Reals:
-    single = keep_single and values.dtype == np.float32
-    return contiguous(values, np.float32 if single else np.float64)
+    return contiguous(values, _real_type(values, keep_single))
 
 
 def as_rows(X: Any, keep_single: bool = False) -> Rows:
@@ -80,7 +83,8 @@ def sparse_rows(X: Any, *, allow_empty: bool = False, keep_single: bool = False)
         X = X.copy()
         if hasattr(X, "check_format"):
             X.check_format()
-        X = X.astype(np.float64, copy=False).tocsr()
+        # Duplicate entries are summed, which must not wrap around as integers would.
+        X = X.astype(_real_type(X, keep_single), copy=False).tocsr()
     if len(X.indptr) != X.shape[0] + 1:
         raise ValueError("the sparse matrix has a broken index pointer")
     indices = X.indices

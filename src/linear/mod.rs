@@ -147,3 +147,68 @@ fn race(
     }
     stages::solve(context, program, plan, state, counter)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::{Layout, Matrix, PreparedRows, Storage, indices};
+    use crate::kernel::{Features, Kernel};
+    use crate::plan::{Profile, Settings, Shape};
+    use crate::qp::{Problem, Variable};
+    use crate::testing::curved;
+
+    const ROWS: usize = 400;
+
+    /// Runs `check` on a hinge classifier's program.
+    fn with_program(
+        penalty: Penalty,
+        check: impl FnOnce(&Program, &Plan) -> Result<()>,
+    ) -> Result<()> {
+        let ((values, signs), members) = (curved(ROWS, 5), indices(ROWS));
+        let (x, context) = (Matrix::dense(&values, ROWS, 5)?, Context::default());
+        let layout = Layout::choose(&context, &x, &members, false)?;
+        let profile = Profile::of(Kernel::Linear, Shape::single(ROWS), &layout, &x, &members)?;
+        let rows = PreparedRows::new(&context, &x, indices(ROWS), layout, 1.0, Storage::Double)?;
+        let variables = signs.iter().map(|&y| Variable::reaching(y, y)).collect();
+        let problem = Problem { variables, paired: false, totals: vec![0.0] };
+        let program = Program::separable(Features::new(&rows), &members, &problem);
+        check(
+            &Program { penalty, ..program },
+            &Plan::for_linear_methods(profile, &Settings::default()),
+        )
+    }
+
+    fn solved(program: &Program, plan: &Plan, mut state: State) -> Result<State> {
+        let goal = Goal { tol: 1e-9, max_steps: u64::MAX, certify: true };
+        let work = &mut Work::default();
+        let outcome = solve(&Context::default(), program, plan, &mut state, goal, work)?;
+        assert_eq!(outcome.status, Status::Converged);
+        Ok(state)
+    }
+
+    #[test]
+    fn both_methods_reach_the_same_weights() -> Result<()> {
+        with_program(Penalty::L2, |program, plan| {
+            let raced = solved(program, plan, State::new(vec![0.0; ROWS]))?.point;
+            let newton = solved(program, plan, State::for_newton(program))?.point;
+            assert!(raced.iter().zip(newton).all(|(a, b)| (a - b).abs() < 1e-6));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn the_certificate_sees_a_variable_moved_off_the_optimum() -> Result<()> {
+        for penalty in [Penalty::L1, Penalty::L2] {
+            with_program(penalty, |program, plan| {
+                let State { mut beta, point, .. } =
+                    solved(program, plan, State::new(vec![0.0; ROWS]))?;
+                *beta.iter_mut().find(|beta| beta.abs() == 1.0).unwrap() *= 0.9;
+                let certificate =
+                    Certificate::issue(&Context::default(), program, &point, &beta, 1e-9)?;
+                assert!(certificate.violation > 1e-3);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}

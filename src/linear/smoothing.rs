@@ -226,3 +226,20 @@ pub fn row_level<'a>(row: impl Iterator<Item = (f64, &'a Variable)> + Clone, tot
     let guess = if least.is_finite() { 0.5 * (own + least) } else { own };
     root::find(guess, row.clone().count() as f64, sample).map_or(guess, |(level, _)| level)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::noise;
+
+    #[test]
+    fn a_coupled_row_sums_to_its_total_at_its_level() {
+        for seed in 0..50 {
+            let variable = |class| Variable::reaching(if class == 0 { 0.7 } else { -0.7 }, 0.0);
+            let (values, variables) = (noise(6, seed), Vec::from_iter((0..6).map(variable)));
+            let row = values.iter().copied().zip(&variables);
+            let level = row_level(row.clone(), 0.0);
+            assert!(row.map(|(x, v)| clip(x - level, v.lower, v.upper)).sum::<f64>().abs() < 1e-14);
+        }
+    }
+}

@@ -54,3 +54,27 @@ pub fn find(
         point = next;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_root_is_found_from_a_flat_piece_on_either_side() -> Result<()> {
+        let sample = |x: f64| {
+            let value = (3.0 - x).clamp(-1.0, 1.0);
+            Ok(Sample { value, fall: f64::from(value == 3.0 - x), tolerance: 1e-12 })
+        };
+        for guess in [-1e12, 0.0, 2.5, 1e12] {
+            assert!((find(guess, 1.0, sample)?.0 - 3.0).abs() < 1e-12);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_function_without_a_root_still_ends_the_search() -> Result<()> {
+        let (_, last) = find(0.0, 1.0, |_| Ok(Sample { value: 1.0, ..Sample::default() }))?;
+        assert_eq!(last.value, 1.0);
+        Ok(())
+    }
+}

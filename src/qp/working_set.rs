@@ -191,3 +191,16 @@ fn keep_greatest(keys: &mut Vec<Key>, count: usize) -> Option<Key> {
     keys.truncate(count);
     dropped
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_greatest_violations_are_kept_with_their_variables() {
+        let mut keys = Vec::from_iter((0..9).map(|v| Key::new(f64::from(v * 4 % 9), v as usize)));
+        assert_eq!(keep_greatest(&mut keys, 2).map(Key::violation), Some(6.0));
+        keys.sort();
+        assert_eq!(Vec::from_iter(keys.into_iter().map(Key::variable)), [4, 2]);
+    }
+}

@@ -294,3 +294,35 @@ fn band_sums<T: Real>(
     }
     totals
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::{Layout, Matrix, PreparedRows, Storage};
+    use crate::kernel::Kernel;
+    use crate::testing::noise;
+
+    #[test]
+    fn a_cache_that_must_evict_gives_the_products_of_none() -> Result<()> {
+        let (context, kernel, all) = (Context::default(), Kernel::Rbf { gamma: 0.2 }, indices(200));
+        let values = noise(200 * 8, 0);
+        let x = Matrix::dense(&values, 200, 8)?;
+        let layout = Layout::choose(&context, &x, &all, true)?;
+        let prepared =
+            PreparedRows::new(&context, &x, all.clone(), layout, kernel.scale(), Storage::Double)?;
+        let gram = Gram::from(Evaluator::new(kernel, prepared)?);
+        let (mut room, work) = (vec![0; 2 * BAND * 20], &mut Work::default());
+        let mut cache = ColumnCache::new(&gram, &all, &mut room, false);
+        for first in [0, 10, 0, 100] {
+            let weights: Nonzeros = (first..first + 30).zip(noise(30, first)).collect();
+            let moves = |column: u32| column < 5;
+            let found =
+                cache.product::<f64>(&context, Precision::Double, &all, &weights, &moves, work)?;
+            let exact = product(&context, &gram, &all, Precision::Exact, &all, &weights, work)?;
+            assert!(found.iter().zip(exact).all(|(a, b)| (a.value - b.value).abs() < 1e-12));
+        }
+        assert_eq!(work.cached_entries, 4 * 200 * 20);
+        assert!(work.double_entries < 4 * 200 * 30);
+        Ok(())
+    }
+}

@@ -146,3 +146,26 @@ fn derivatives<S: Simd>(simd: S, points: &[Vec<f64>; 3], [slope, offset]: [f64; 
     }
     totals
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::noise;
+
+    #[test]
+    fn the_fit_recovers_the_sigmoid_that_drew_the_signs() {
+        let mut held_out = HeldOut::default();
+        for (score, draw) in noise(40_000, 1).into_iter().zip(noise(40_000, 2)) {
+            let chance = 1.0 / (1.0 + (-3.0 * score + 0.5).exp());
+            held_out.push(score, (chance - 0.5 * (draw + 1.0)).signum(), 1.0);
+        }
+        let Sigmoid { a, b } = held_out.sigmoid();
+        assert!((a + 3.0).abs() < 0.1 && (b - 0.5).abs() < 0.05, "{a}, {b}");
+    }
+
+    #[test]
+    fn each_row_with_weight_is_held_out_once() {
+        let held = folds(&[0, 2, 0, 2], &[1.0, 1.0, 0.0, 3.0]).map(|fold| fold.held_out);
+        assert_eq!(Vec::from_iter(held), [vec![0], vec![1, 3]]);
+    }
+}

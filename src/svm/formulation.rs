@@ -290,3 +290,29 @@ fn penalised(side: f64, linear: f64, c: f64, weight: f64, loss: Loss) -> Variabl
         },
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIGNS: [f64; 4] = [1.0, 1.0, -1.0, -1.0];
+    const WEIGHTS: [f64; 4] = [1.0, 3.0, 2.0, 2.0];
+
+    #[test]
+    fn a_weight_scales_a_hinges_box_and_a_squared_losss_ridge() {
+        let second = |loss| {
+            Formulation::Classifier { c: 2.0, loss }.pose(&SIGNS, &WEIGHTS, true).problem.variables
+                [1]
+        };
+        assert_eq!(second(Loss::Linear), Variable::reaching(6.0, 1.0));
+        let open = Variable::reaching(f64::INFINITY, 1.0);
+        assert_eq!(second(Loss::Squared), Variable { ridge: 1.0 / 6.0, ..open });
+    }
+
+    #[test]
+    fn nu_is_a_share_of_the_whole_weight() {
+        let totals = |form: Formulation| form.pose(&SIGNS, &WEIGHTS, true).problem.totals;
+        assert_eq!(totals(Formulation::OneClass { nu: 0.25 }), [2.0]);
+        assert_eq!(totals(Formulation::NuClassifier { nu: 0.25 }), [1.0, -1.0]);
+    }
+}

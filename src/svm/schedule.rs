@@ -115,3 +115,18 @@ fn in_lanes<I, R: Send, W: Default>(
     })?;
     Ok(lanes.into_iter().flatten().collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_ends_within_its_turn_and_leaves_time_to_measure() {
+        let whole = Turn::of_fit(&Context::default(), Some(Duration::from_secs(1000)));
+        let (quarter, end) = (whole.share(0.25), |context: Context| context.deadline().unwrap());
+        let spared = (end(whole.context) - end(quarter.context)).as_secs_f64();
+        assert!((700.0..=750.0).contains(&spared));
+        assert!(end(quarter.measuring()) > end(quarter.context));
+        assert_eq!(Turn::of_fit(&Context::default(), None).share(0.25).context.deadline(), None);
+    }
+}
