@@ -1,6 +1,6 @@
 """From Dask's arrays and frames to lazy blocks of whole rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from math import nan
 from typing import Any, NamedTuple
@@ -49,9 +49,9 @@ def stack(pieces: Sequence[Any], axis: int) -> Any:
     if any(map(sp.issparse, pieces)):
         join = sp.hstack if axis else sp.vstack
         return join([sp.csr_array(piece) for piece in pieces], format="csr")
-    is_masked = any(map(np.ma.is_masked, pieces))
-    concatenate: Callable[..., Any] = np.ma.concatenate if is_masked else np.concatenate
-    return concatenate(pieces, axis=axis)
+    if any(map(np.ma.is_masked, pieces)):
+        return np.ma.concatenate(pieces, axis=axis)
+    return np.concatenate(pieces, axis=axis)
 
 
 def cut_like(blocks: Blocks, lengths: Sequence[float]) -> list[Any]:
