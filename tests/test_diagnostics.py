@@ -190,8 +190,7 @@ def test_the_report_opens_with_the_summary_and_the_advice_and_fits_one_screen():
 def test_advice_compares_c_and_epsilon_with_the_targets_scale(model, scale, advice):
     rows, values = wavy(100)
     found = diagnose(model.fit(rows, scale * values), rows, scale * values).advice
-    assert len(found) == len(advice)
-    assert all(map(str.startswith, found, advice))
+    assert all(map(str.startswith, found, advice, strict=True))
 
 
 def test_advice_names_a_vanished_nu_margin():

@@ -1,6 +1,6 @@
 """Stopping work on other threads, which no signal reaches."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from threading import Condition
 from typing import Any
@@ -19,7 +19,7 @@ class Cancellation:
         return Cancellation, ()
 
     @contextmanager
-    def task(self) -> Iterator[None]:
+    def task(self) -> Generator[None]:
         """Marks a task as running. One that starts after `cancel` raises at once."""
         with self._changed:
             self.check()

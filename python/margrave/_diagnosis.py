@@ -135,7 +135,7 @@ def _overview(pairs: list[PairDiagnosis]) -> list[str]:
 
 
 def _per_pair(name: str) -> Any:
-    def get(report: "Diagnosis") -> Any:
+    def get(report: Diagnosis) -> Any:
         values = [getattr(pair, name) for pair in report.pairs]
         if len(values) == 1:
             return values[0]

@@ -1,9 +1,5 @@
 """The docstring entries that the estimators share."""
 
-from typing import TypeVar
-
-Class = TypeVar("Class", bound=type)
-
 _ENTRIES = {
     "kernel": """\
 kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
@@ -157,7 +153,7 @@ probA_, probB_ : ndarray of shape (n_pairs,)
 }
 
 
-def with_shared_entries(cls: Class) -> Class:
+def with_shared_entries[Class: type](cls: Class) -> Class:
     """Replaces each line `<name>` of the docstring by those shared entries."""
     lines = []
     for line in (cls.__doc__ or "").splitlines():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from margrave._reporting import print_report, warn_of_no_margin, warn_unless_con
 from margrave._types import Ending, Floats, MachineSpec, Rows, SolverSpec
 
 # (each row's place among the classes, their number), or regression targets, or nothing.
-Targets: TypeAlias = tuple[NDArray[np.uint32], int] | Floats | None
+type Targets = tuple[NDArray[np.uint32], int] | Floats | None
 
 
 class Training(NamedTuple):

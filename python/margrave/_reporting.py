@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from math import inf, log
 from typing import Any
@@ -108,7 +108,7 @@ def progress_bar(owner: str, **options: Any) -> Any:
 @contextmanager
 def watch_fit(
     owner: str, tol: float, is_linear: bool
-) -> Iterator[Callable[[int, int, float], None]]:
+) -> Generator[Callable[[int, int, float], None]]:
     """A bar, and the callback that moves it as the violation falls toward `tol`."""
     layout = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}{postfix}]"
     unit = "problems" if is_linear else "pairs"

@@ -23,7 +23,7 @@ def _labels(training: Training) -> NDArray[np.uint32]:
     return training.targets[0]
 
 
-def _has_probabilities(classifier: "Classifier") -> bool:
+def _has_probabilities(classifier: Classifier) -> bool:
     if not classifier._is_calibrated:
         raise AttributeError("predict_proba is not available when probability=False")
     return True

@@ -1,13 +1,13 @@
 """What crosses into the extension."""
 
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 # In float64 or float32.
-Reals: TypeAlias = NDArray[np.floating[Any]]
+type Reals = NDArray[np.floating[Any]]
 
 
 class SparseRows(NamedTuple):
@@ -23,9 +23,9 @@ class SparseRows(NamedTuple):
         return len(self.indptr) - 1, self.columns
 
 
-Rows: TypeAlias = Reals | SparseRows
+type Rows = Reals | SparseRows
 # (name, gamma, coef0, degree)
-KernelSpec: TypeAlias = tuple[str, float, float, int]
+type KernelSpec = tuple[str, float, float, int]
 
 PRECOMPUTED: KernelSpec = ("precomputed", 0.0, 0.0, 0)
 
@@ -50,7 +50,7 @@ class Ending(NamedTuple):
     bound: float = 0.0
 
     @classmethod
-    def of(cls, endings: dict[str, Any]) -> "Ending":
+    def of(cls, endings: dict[str, Any]) -> Ending:
         """From the extension's dict."""
         return cls(endings["status"], float(np.max(endings["violation"])), endings["bound"])
 

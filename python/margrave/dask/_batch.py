@@ -1,7 +1,7 @@
 """Some rows of the collection: a worker's partition, or the client's working set."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +11,7 @@ from margrave._inputs import as_rows
 from margrave._types import Floats, Rows
 from margrave.dask._blocks import stack
 
-Indices: TypeAlias = NDArray[np.int64]
+type Indices = NDArray[np.int64]
 
 # A task works on about this many values at a time, so that its float64 copies stay small.
 _SPAN_VALUES = 1 << 18
@@ -35,7 +35,7 @@ class Batch(NamedTuple):
         """X as the extension takes it."""
         return as_rows(self.X, keep_single=True)
 
-    def take(self, chosen: NDArray[Any] | slice) -> "Batch":
+    def take(self, chosen: NDArray[Any] | slice) -> Batch:
         return Batch(self.positions[chosen], self.X[chosen], self.y[chosen], self.weights[chosen])
 
     def among(self, positions: Indices) -> NDArray[np.bool_]:

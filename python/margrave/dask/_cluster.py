@@ -2,8 +2,9 @@
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import batched
 from typing import Any
 
 import cloudpickle
@@ -32,7 +33,7 @@ class Cluster:
     @contextmanager
     def map(
         self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]
-    ) -> Iterator[Iterator[Any]]:
+    ) -> Generator[Iterator[Any]]:
         """One pass: the function's results for each tuple of lazy arguments, in their order.
 
         Leaving the context, also by an error or an interrupt, cancels the tasks that are left.
@@ -50,8 +51,8 @@ class Cluster:
             self._client.cancel(futures)
 
     def _fetch(self, futures: list[Any]) -> Iterator[Any]:
-        for start in range(0, len(futures), _FETCHED_TOGETHER):
-            for result in self._client.gather(futures[start : start + _FETCHED_TOGETHER]):
+        for group in batched(futures, _FETCHED_TOGETHER, strict=False):
+            for result in self._client.gather(group):
                 self.bytes_received += sizeof(result)
                 yield result
 

@@ -1,7 +1,7 @@
 """`margrave.dask.fit`."""
 
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn.utils.validation import validate_data
 
@@ -15,8 +15,6 @@ from margrave.dask._job import Job
 from margrave.dask._kernel_rounds import fit_kernel_machine
 from margrave.dask._linear_rounds import fit_linear_model
 
-Model = TypeVar("Model", bound=SVC | SVR | LinearSVC | LinearSVR)
-
 # The parameters of which only some values are supported, and those values.
 _SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
     "kernel": KERNEL_FUNCTIONS,
@@ -26,7 +24,9 @@ _SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def fit(estimator: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
+def fit[Model: SVC | SVR | LinearSVC | LinearSVR](
+    estimator: Model, X: Any, y: Any, sample_weight: Any = None
+) -> Model:
     """Fits an estimator to all rows of a Dask collection, on the current `distributed.Client`.
 
     The model is the one that `estimator.fit` gives in memory, within `tol`, and is certified on all

@@ -35,7 +35,7 @@ class Loss(NamedTuple):
     squared: bool
 
     @classmethod
-    def of(cls, batch: Batch, machine: MachineSpec, own_class: int | None) -> "Loss":
+    def of(cls, batch: Batch, machine: MachineSpec, own_class: int | None) -> Loss:
         """That of one class against the rest, or without a class that of a regression."""
         prices, squared = machine["C"] * batch.weights, machine["squared"]
         if own_class is None:

@@ -41,7 +41,7 @@ class Totals(NamedTuple):
     masses: Floats
     sums: Any
 
-    def plus(self, other: "Totals") -> "Totals":
+    def plus(self, other: Totals) -> Totals:
         return Totals(
             self.loss + other.loss,
             max(self.largest_residual, other.largest_residual),

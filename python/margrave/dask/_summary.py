@@ -22,7 +22,7 @@ class Moments(NamedTuple):
     variances: Floats
 
     @np.errstate(over="ignore", invalid="ignore")
-    def pooled(self, groups: NDArray[Any] | None = None, count: int = 1) -> "Moments":
+    def pooled(self, groups: NDArray[Any] | None = None, count: int = 1) -> Moments:
         """Those of unions of the groups, or of all. `groups` names the union that each joins."""
         groups = np.zeros(len(self.masses), int) if groups is None else groups
         masses = np.bincount(groups, self.masses, count).astype(np.float64)
