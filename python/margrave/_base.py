@@ -1,6 +1,6 @@
 """What the five kernel machines share: the solve, the fitted arrays and their predictor."""
 
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 import scipy.sparse as sp
@@ -57,6 +57,7 @@ class BaseSVM(Estimator):
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
+    @override
     def _solve(
         self, training: Training, sample_weight: Floats, earlier: Self | None, **options: Any
     ) -> dict[str, Any]:
@@ -76,6 +77,7 @@ class BaseSVM(Estimator):
         self._adopt(training, kernel, machine, arrays)
         return arrays["endings"]
 
+    @override
     def _read(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         if self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
@@ -102,6 +104,7 @@ class BaseSVM(Estimator):
         gamma = resolve_gamma(gamma, training.rows, weights, self.n_jobs)
         return str(self.kernel), gamma, float(self.coef0), int(self.degree)
 
+    @override
     def _solver_spec(self) -> SolverSpec:
         limits = self.max_iter, self.max_time
         return SolverSpec(self.solver, self.tol, *limits, bool(self.shrinking), self.cache_size)
@@ -209,6 +212,7 @@ class BaseSVM(Estimator):
             return predictor, call_kernel(function, X, objects)
         return predictor, checked_rows(self, X, reset=False)
 
+    @override
     def _scores(self, X: Any) -> Floats:
         """The core's scores, with a column for each pair."""
         predictor, rows = self._prepare(X)

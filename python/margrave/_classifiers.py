@@ -1,6 +1,6 @@
 """`SVC` and `NuSVC`."""
 
-from typing import Any
+from typing import Any, override
 
 from numpy.typing import NDArray
 
@@ -16,9 +16,11 @@ class BaseSVC(Classifier, BaseSVM):
     break_ties: bool
 
     @property
+    @override
     def _sign(self) -> float:
         return -1.0 if len(self.classes_) == 2 else 1.0
 
+    @override
     def _adopt(
         self, training: Training, kernel: KernelSpec, machine: MachineSpec, arrays: dict[str, Any]
     ) -> None:
@@ -65,6 +67,7 @@ class BaseSVC(Classifier, BaseSVM):
             return self.classes_.take(predictor.votes(rows, self.n_jobs).argmax(axis=1))
         return self.classes_.take(predictor.classes(rows, self.n_jobs))
 
+    @override
     def _probabilities(self, X: Any, sigmoids: Floats) -> Floats:
         predictor, rows = self._prepare(X)
         return predictor.probabilities(rows, sigmoids, self.n_jobs)

@@ -1,6 +1,6 @@
 """`LinearSVC` and `LinearSVR`."""
 
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 import scipy.sparse as sp
@@ -38,6 +38,7 @@ class BaseLinear(Estimator):
         state.pop("_checkpoint_", None)
         return state
 
+    @override
     def _solve(
         self, training: Training, sample_weight: Floats, earlier: Self | None, **options: Any
     ) -> dict[str, Any]:
@@ -80,6 +81,7 @@ class BaseLinear(Estimator):
             intercepts = np.full(weights.shape[by_feature], intercepts)
         return (weights, by_feature, contiguous(intercepts)), rows
 
+    @override
     def _scores(self, X: Any) -> Floats:
         return _margrave.linear_scores(*self._prepare(X), self.n_jobs)
 
@@ -169,6 +171,7 @@ class LinearSVC(Classifier, BaseLinear):
     ) -> None:
         self._store(locals())
 
+    @override
     def _adopt(self, arrays: dict[str, Any]) -> None:
         super()._adopt(arrays)
         self.probA_, self.probB_ = arrays["sigmoids"].T.copy()
@@ -204,6 +207,7 @@ class LinearSVC(Classifier, BaseLinear):
         places = _margrave.linear_classes(*self._prepare(X), self.n_jobs)
         return self.classes_.take(places)
 
+    @override
     def _probabilities(self, X: Any, sigmoids: Floats) -> Floats:
         return _margrave.linear_scores(*self._prepare(X), self.n_jobs, sigmoids)
 
@@ -287,6 +291,7 @@ class LinearSVR(Regressor, BaseLinear):
     ) -> None:
         self._store(locals())
 
+    @override
     def _adopt(self, arrays: dict[str, Any]) -> None:
         super()._adopt(arrays)
         self.coef_ = self.coef_.ravel()

@@ -1,6 +1,6 @@
 """`OneClassSVM`."""
 
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +65,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     ) -> None:
         self._store(locals())
 
+    @override
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Finds the boundary. An error or an interrupt leaves an earlier fit as it was.
 

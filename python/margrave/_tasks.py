@@ -1,6 +1,6 @@
 """What it takes to be a classifier or a regressor, for kernel machines and linear models alike."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,10 +41,12 @@ class Classifier(ClassifierMixin, Estimator):
         # "deprecated" is scikit-learn's default from 1.9 on, and means False.
         return self.probability != "deprecated" and bool(self.probability)
 
+    @override
     def _read_targets(self, y: Any) -> tuple[NDArray[np.uint32], int]:
         self.classes_, labels = as_labels(y, type(self).__name__)
         return labels, len(self.classes_)
 
+    @override
     def _formulate(self, training: Training, sample_weight: Floats) -> tuple[MachineSpec, Floats]:
         labels, factors = _labels(training), np.ones(len(self.classes_))
         self.class_weight_ = factors
@@ -62,6 +64,7 @@ class Classifier(ClassifierMixin, Estimator):
         machine["class_weights"] = factors.tolist()
         return machine, sample_weight * (factors > 0)[labels]
 
+    @override
     def _folds(self, training: Training, weights: Floats) -> NDArray[np.uint8] | None:
         if not self._is_calibrated:
             return None
@@ -117,6 +120,7 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     _rules = RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
 
+    @override
     def _read_targets(self, y: Any) -> Floats:
         return as_values(y, type(self).__name__)
 
