@@ -8,6 +8,7 @@ nav:
   - Usage: usage.md
   - Linear models: linear.md
   - Search: search.md
+  - Fitting on a cluster: cluster.md
   - Deployment: deployment.md
   - Tutorial: tutorial.md
   - Coming from scikit-learn: scikit-learn.md

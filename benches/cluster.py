@@ -84,15 +84,17 @@ def peak_megabytes() -> float:
 
 
 def fit_on_cluster(client: Client, model: Any, X: Any, y: Any) -> tuple[Any, float]:
-    def cpu_seconds() -> float:
-        return time.process_time() + sum(client.run(time.process_time).values())
+    def cpu_seconds() -> Any:
+        """Those of this process, and of all workers."""
+        return np.array([time.process_time(), sum(client.run(time.process_time).values())])
 
     model, workers = clone(model).set_params(n_jobs=CORES, verbose=2), set(client.nthreads())
     cpu, started = cpu_seconds(), time.perf_counter()
     with redirect_stdout(io.StringIO()) as report, redirect_stderr(io.StringIO()):
         margrave.dask.fit(model, X, y)
     seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu
-    print(f"cluster: {seconds:.1f} s, {cpu:.1f} CPU s, {describe(model)}")
+    print(f"cluster: {seconds:.1f} s, {describe(model)}")
+    print(f"  CPU s: client {cpu[0]:.1f}, workers {cpu[1]:.1f}")
     print(f"  {report.getvalue().strip()}")
     print(
         f"  peak MB: client {peak_megabytes():.0f}, "
