@@ -1,6 +1,5 @@
 """The values that a search tries, and how a default grid grows toward better scores."""
 
-import warnings
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from margrave._kernels import resolve_gamma
 from margrave._parameters import check
 from margrave._statistics import standard_deviation
 from margrave._types import Floats
+from margrave._warnings import warn
 
 # The ratio of neighbouring values in a default grid.
 _STEP = 4.0
@@ -142,4 +142,4 @@ def warn_of_edges(owner: str, edges: list[Edge]) -> None:
             "The default grid has grown to its bound, which unscaled features often cause: "
             "try preprocessing=StandardScaler()."
         )
-    warnings.warn(" ".join(sentences), UserWarning, stacklevel=3)
+    warn(" ".join(sentences))

@@ -10,12 +10,14 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn import get_config
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from margrave._margrave import MOST_CLASSES, MOST_FEATURES, MOST_ROWS
 from margrave._types import Floats, Reals, Rows, SparseRows
+from margrave._warnings import warn
 
 _REAL_KINDS = "fiub"
 
@@ -151,7 +153,15 @@ def _column(y: Any, owner: str) -> NDArray[Any]:
         return y
     if np.ma.is_masked(y):
         raise ValueError("Input y has masked entries; remove those rows")
-    return column_or_1d(y, warn=True)
+    column = column_or_1d(y)
+    if np.asarray(y).ndim == 2:
+        # The words are scikit-learn's, whose own warning would point at this file.
+        warn(
+            "A column-vector y was passed when a 1d array was expected. Please change the shape "
+            "of y to (n_samples, ), for example using ravel().",
+            DataConversionWarning,
+        )
+    return column
 
 
 def as_values(y: Any, owner: str) -> Floats:

@@ -1,6 +1,5 @@
 """What a fit tells its user: a progress bar while it runs, and a warning if it goes wrong."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from margrave._types import Ending, Floats, SolverSpec
+from margrave._warnings import warn
 
 CONVERGED, OUT_OF_ITERATIONS, OUT_OF_TIME, STALLED = range(4)
 
@@ -31,12 +31,11 @@ def warn_unless_converged(
     )
     if is_linear and ending.status == OUT_OF_ITERATIONS:
         opening = f"Liblinear failed to converge, increase the number of iterations. {opening}"
-    warnings.warn(
+    warn(
         f"{opening} {owner} stopped with {_describe_violation(ending, solver.tol)}, so "
         f"tol={solver.tol:g} is not certified. The model is the best that was found. To converge, "
         f"you can also {remedy}{' or lower C' if has_C else ''}.",
         ConvergenceWarning,
-        stacklevel=3,
     )
 
 
@@ -64,11 +63,9 @@ def print_report(owner: str, endings: dict[str, Any]) -> None:
 
 
 def warn_of_no_margin(pairs: int) -> None:
-    warnings.warn(
+    warn(
         f"nu is too small for these data: in {pairs} pair(s) the classes overlap so much that the "
-        "margin vanishes, and the model may not tell them apart. Raise nu, or use another kernel.",
-        UserWarning,
-        stacklevel=3,
+        "margin vanishes, and the model may not tell them apart. Raise nu, or use another kernel."
     )
 
 
@@ -84,13 +81,13 @@ def report_failures(
         raise ValueError(f"\nAll the {total} fits failed.\n{_tally(fit_errors)}")
     if failed:
         opening = f"\n{failed} fits failed out of a total of {total}.\nThey score {error_score}."
-        warnings.warn(f"{opening}\n{_tally(fit_errors)}", FitFailedWarning, stacklevel=3)
+        warn(f"{opening}\n{_tally(fit_errors)}", FitFailedWarning)
     if any(score_errors):
         message = f"Scoring failed. Those scores are {error_score}.\n{_tally(score_errors)}"
-        warnings.warn(message, UserWarning, stacklevel=3)
+        warn(message)
     if not np.isfinite(means).all():
         message = f"One or more of the test scores are non-finite: {means}"
-        warnings.warn(message, UserWarning, stacklevel=3)
+        warn(message)
 
 
 def _tally(errors: list[str | None]) -> str:

@@ -1,12 +1,13 @@
 """Which of a search's extra arguments go to its fits, preprocessing, splitter and scorer."""
 
-import warnings
 from inspect import signature
 from typing import Any, NamedTuple
 
 import sklearn
 from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+
+from margrave._warnings import warn
 
 # Without metadata routing, `GridSearchCV` passes the weights to its scorer from 1.7 on.
 _SCORES_ARE_WEIGHTED = not sklearn.__version__.startswith("1.6.")
@@ -59,11 +60,9 @@ def route_fit(search: Any, scorer: Any, params: dict[str, Any]) -> Routed:
     for one in unweighted:
         advice = "" if _SCORES_ARE_WEIGHTED else " scikit-learn 1.6 needs metadata routing for it."
         # The opening words are scikit-learn's, since users filter warnings by them.
-        warnings.warn(
+        warn(
             f"The scoring {one} does not support sample_weight, so the fits are weighted and "
-            f"their scores are not.{advice}",
-            UserWarning,
-            stacklevel=3,
+            f"their scores are not.{advice}"
         )
     score = {"sample_weight": weights} if len(unweighted) < len(scorers) else {}
     return Routed(weights, {"groups": groups}, score, {})
