@@ -140,3 +140,13 @@ def test_a_nested_search_is_routed_its_groups(searches):
         for each in searches(cv=GroupKFold(3))
     )
     assert_allclose(ours, theirs)
+
+
+def test_a_scorer_may_be_annotated_with_names_that_only_a_type_checker_imports():
+    def scorer(model: Regressor, rows, truth, sample_weight=None):  # noqa: F821
+        return weighing_scorer(model, rows, truth, sample_weight)
+
+    found, expected = (
+        SVRCV(Cs=1, gammas=1, scoring=each).fit(X, y, WEIGHTS) for each in (scorer, weighing_scorer)
+    )
+    assert found.best_score_ == expected.best_score_

@@ -1,5 +1,6 @@
 """Which of a search's extra arguments go to its fits, preprocessing, splitter and scorer."""
 
+from annotationlib import Format
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -89,4 +90,5 @@ def _takes_weights(scorer: Any) -> bool:
     # scikit-learn's scorers all have one signature, and no public way to their metric's.
     if hasattr(scorer, "_accept_sample_weight"):
         return scorer._accept_sample_weight()
-    return "sample_weight" in signature(scorer).parameters
+    # The scorer's annotations may use names that only a type checker imports.
+    return "sample_weight" in signature(scorer, annotation_format=Format.FORWARDREF).parameters
