@@ -96,7 +96,9 @@ def report_of(model, X, y, capsys):
         (SVR(epsilon=0.4), wavy(2000)),
         (SVR(loss=SQUARED, epsilon=4e-4), (wavy(1000)[0], wavy(1000)[1] / 1000)),
         (LinearSVC(class_weight="balanced"), blobs(5000, 2)),
-        (LinearSVC(loss="hinge", class_weight={0: 3, 2: 0}), blobs(5000, 3)),
+        # The class without weight has an objective of ½, with all other rows on its margin. Each
+        # may add its weight times the violation, so six digits need a smaller tol.
+        (LinearSVC(loss="hinge", class_weight={0: 3, 2: 0}, tol=1e-10), blobs(5000, 3)),
         (LinearSVC(penalty="l1", C=0.01, intercept_scaling=np.inf), blobs(5000, 3)),
         (LinearSVC(penalty="l1", loss="hinge", fit_intercept=False), blobs(5000, 2)),
         (LinearSVR(epsilon=0.3, intercept_scaling=0.1), wavy(5000)),
@@ -107,7 +109,7 @@ def report_of(model, X, y, capsys):
 def test_weighted_rows_sorted_by_their_target_give_the_fit_in_memory(model, data):
     X, y = (array[data[1].argsort()] for array in data)
     weights = np.random.default_rng(0).choice([-1, 0, 0.5, 1, 1, 3], len(y))
-    model = clone(model).set_params(tol=TIGHT)
+    model = clone(model).set_params(tol=min(model.tol, TIGHT))
     assert fit(model, lazy(X), lazy(y, 2), lazy(weights, 4)) is model
     assert_is_the_fit_in_memory(model, X, y, weights)
 
@@ -281,8 +283,9 @@ def test_one_class_is_refused():
 )
 def test_a_limit_leaves_a_usable_model_and_a_warning(kind, limit, status):
     X, y = blobs(1500, 2)
-    with pytest.warns(ConvergenceWarning, match="is not certified"):
+    with pytest.warns(ConvergenceWarning, match="is not certified") as caught:
         model = fit(kind(**limit), lazy(X), y)
+    assert caught.pop(ConvergenceWarning).filename == __file__
     assert model.fit_status_ == status
     assert model.kkt_violation_.max() > model.tol
     assert model.score(X, y) >= 0.5
