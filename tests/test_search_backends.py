@@ -20,7 +20,6 @@ def accuracy_plus_working_memory(model, rows, labels):
     return model.score(rows, labels) + sklearn.get_config()["working_memory"]
 
 
-@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 @pytest.mark.parametrize("backend", ["sequential", "threading", "loky", "multiprocessing"])
 def test_a_backend_gives_the_same_scores_and_carries_the_configuration(backend):
     search = SVCCV(Cs=2, gammas=2, scoring=accuracy_plus_working_memory, n_jobs=2)
