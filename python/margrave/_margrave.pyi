@@ -26,6 +26,7 @@ __all__ = [
     "linear_scores",
     "panic_for_test",
     "polyhedron",
+    "restart_trace",
     "scale_gamma",
     "simplex",
     "solve_dual",
@@ -125,4 +126,5 @@ def box_hyperplane(
     point: Floats, weights: Floats, lower: Floats, upper: Floats, total: float
 ) -> None: ...
 def polyhedron(point: Floats, a: Floats, b: Floats) -> None: ...
+def restart_trace(threads: int | None) -> list[tuple[float, int]]: ...
 def thread_count(n_jobs: int | None) -> int: ...

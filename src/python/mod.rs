@@ -36,5 +36,6 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(functions::polyhedron, module)?)?;
     module.add_function(wrap_pyfunction!(functions::simplex, module)?)?;
     module.add_function(wrap_pyfunction!(functions::scale_gamma, module)?)?;
+    module.add_function(wrap_pyfunction!(running::restart_trace, module)?)?;
     module.add_function(wrap_pyfunction!(running::thread_count, module)?)
 }

@@ -87,6 +87,12 @@ pub fn thread_count(n_jobs: Option<i64>) -> usize {
     threads(n_jobs).count()
 }
 
+/// See [`runtime::trace::restart`].
+#[pyfunction]
+pub fn restart_trace(threads: Option<usize>) -> Vec<runtime::trace::Event> {
+    runtime::trace::restart(threads)
+}
+
 /// For threadpoolctl, which finds libraries by their symbols.
 // SAFETY: the crate's prefix keeps the name from clashing with another symbol.
 #[allow(unsafe_code)]

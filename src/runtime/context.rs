@@ -1,11 +1,13 @@
 //! What a running job sees of its surroundings: threads, interruption, a deadline and progress.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::iter::from_fn;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
+use super::trace;
 use crate::{Error, Result};
 
 /// How often the watcher is called. It bounds the delay of an interrupt.
@@ -30,7 +32,10 @@ pub type Watcher<'a> = &'a (dyn Fn(Progress) -> bool + Sync);
 /// The state that all threads of a job share.
 #[derive(Default)]
 pub(super) struct Job<'a> {
+    /// Whether the job runs in a pool.
     parallel: bool,
+    /// The threads for which a [recorded](super::trace) job cuts its work.
+    traced_threads: Option<usize>,
     interrupted: AtomicBool,
     progress: Mutex<Progress>,
     /// Present where the job occupies the caller's thread, and so must call the watcher itself.
@@ -40,7 +45,8 @@ pub(super) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn on_caller(watcher: Watcher<'a>) -> Self {
-        Self { watcher: Some((watcher, Instant::now())), ..Self::default() }
+        let watcher = Some((watcher, Instant::now()));
+        Self { watcher, traced_threads: trace::threads(), ..Self::default() }
     }
 
     pub fn in_pool() -> Self {
@@ -69,7 +75,7 @@ impl<'a> Job<'a> {
     }
 
     fn with_progress<R>(&self, visit: impl FnOnce(&mut Progress) -> R) -> R {
-        visit(&mut self.progress.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
+        visit(&mut lock(&self.progress))
     }
 }
 
@@ -109,7 +115,10 @@ impl Context<'_> {
     }
 
     pub(crate) fn threads(&self) -> usize {
-        if self.job.is_some_and(|job| job.parallel) { rayon::current_num_threads() } else { 1 }
+        match self.job {
+            Some(Job { parallel: true, .. }) => rayon::current_num_threads(),
+            job => job.and_then(|job| job.traced_threads).unwrap_or(1),
+        }
     }
 
     /// The result of `task` for each item, in order. `work` estimates the multiply-adds in all.
@@ -119,12 +128,46 @@ impl Context<'_> {
         work: usize,
         task: impl Fn(I) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
+        let task: &(dyn Fn(I) -> Result<R> + Sync) = &task;
         let checked = |item| self.check_interrupt().and_then(|()| task(item));
         if work < PARALLEL_WORK || self.threads() == 1 {
             return items.into_iter().map(checked).collect();
         }
+        let slots = Vec::from_iter(items.into_iter().map(|item| Mutex::new((Some(item), None))));
+        self.fork(slots.len(), usize::MAX, &|index| {
+            let (item, result) = &mut *lock(&slots[index]);
+            *result = item.take().map(checked).transpose()?;
+            Ok(())
+        })?;
+        Ok(slots.iter().filter_map(|slot| lock(slot).1.take()).collect())
+    }
+
+    /// Runs the numbered tasks, at most `lanes` at a time. If that is a limit, they start in order.
+    ///
+    /// This is not generic, so that rayon's code is compiled once and not for each caller.
+    pub(crate) fn fork(
+        &self,
+        count: usize,
+        lanes: usize,
+        task: &(dyn Fn(usize) -> Result<()> + Sync),
+    ) -> Result<()> {
         // Small pieces that any thread can steal make up for a thread that wakes late.
-        Vec::from_iter(items).into_par_iter().with_max_len(1).map(checked).collect()
+        let spread = |count: usize| (0..count).into_par_iter().with_max_len(1);
+        match self.job {
+            Some(Job { traced_threads: Some(_), .. }) => trace::fork(count, lanes, task),
+            Some(Job { parallel: true, .. }) if lanes == usize::MAX => {
+                spread(count).try_for_each(task)
+            }
+            Some(Job { parallel: true, .. }) => {
+                let next = AtomicUsize::new(0);
+                let take = || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < count);
+                let lane = |_| {
+                    from_fn(take).try_for_each(task).inspect_err(|_| next.store(count, Relaxed))
+                };
+                spread(lanes.min(count)).try_for_each(&lane as &(dyn Fn(_) -> _ + Sync))
+            }
+            _ => (0..count).try_for_each(task),
+        }
     }
 
     /// Runs `task` on each item.
@@ -144,4 +187,9 @@ pub(crate) fn in_time<R>(result: Result<R>) -> Result<Option<R>> {
         Err(Error::OutOfTime) => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Locks a mutex, even one that a panic has left. That panic is on its way to the caller.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

@@ -4,7 +4,8 @@
 
 mod context;
 mod pool;
+pub(crate) mod trace;
 
-pub(crate) use context::in_time;
 pub use context::{Context, Progress, Watcher};
+pub(crate) use context::{in_time, lock};
 pub use pool::{Threads, default_threads, run, set_thread_limit};

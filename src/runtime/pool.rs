@@ -79,7 +79,7 @@ pub fn run<R: Send>(
     watcher: Watcher,
     job: impl FnOnce(&Context) -> Result<R> + Send,
 ) -> Result<R> {
-    if work < POOL_WORK {
+    if work < POOL_WORK || super::trace::threads().is_some() {
         return job(&Job::on_caller(watcher).context());
     }
     // Taken out while in use, since a watcher may start another job.

@@ -14,7 +14,7 @@ use crate::linear::{Intercept, Penalty};
 use crate::model::{Sigmoid, first_maximum};
 use crate::plan::tuning::MOST_JUDGED_ROWS;
 use crate::plan::{Plan, Profile, Settings, Shape, Work};
-use crate::runtime::Context;
+use crate::runtime::{Context, lock};
 use crate::{Error, Result, memory};
 
 /// The choices that a linear model has beside its [`Run`].
@@ -154,7 +154,7 @@ pub fn fit_linear(
         },
     )?;
 
-    let (machines, work) = std::mem::take(&mut *job.lock());
+    let (machines, work) = std::mem::take(&mut *lock(&job.done));
     let machines: Vec<LinearMachine> = machines.into_iter().flatten().collect();
     let mut fit = job.assemble(context, &machines)?;
     (fit.work, fit.checkpoint) =
@@ -201,16 +201,12 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn lock(&self) -> std::sync::MutexGuard<'_, (Vec<Option<LinearMachine>>, Work)> {
-        self.done.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-    }
-
     /// Fits one problem, or goes on with it. Returns whether a limit stopped it.
     fn fit_problem(&self, turn: Turn, number: usize, resumed: bool) -> Result<Option<()>> {
         let Self { targets, run, plan, .. } = *self;
         let (rows, classes) = (&self.prepared.rows, targets.classes());
         let earlier = if resumed {
-            let last = self.lock().0[number].clone();
+            let last = lock(&self.done).0[number].clone();
             last.and_then(|last| Some(Earlier::Same(last.state?, last.outcome.steps)))
         } else {
             self.earlier
@@ -264,7 +260,7 @@ impl Job<'_> {
             machine.state = None;
         }
         turn.context.report(|progress| progress.done = progress.total.min(progress.done + 1));
-        let mut done = self.lock();
+        let mut done = lock(&self.done);
         done.0[number] = Some(machine);
         done.1 += trainer.work;
         Ok(early.then_some(()))

@@ -15,6 +15,7 @@ use crate::data::{gather, scattered};
 use crate::model::Sigmoid;
 use crate::plan::tuning::{FALLBACK_SHARE, FEWEST_FALLBACK_ROWS};
 use crate::plan::{Plan, Status, Work};
+use crate::runtime::lock;
 use crate::solver::{Setup, Solver, Workspace};
 
 /// What all the pairs of a fit share.
@@ -49,8 +50,7 @@ impl Job<'_> {
 
     fn enter(&self, run: usize, number: u32, machine: Machine, work: Work) {
         self.whole.context.report(|progress| progress.done = progress.total.min(progress.done + 1));
-        let mut assemblies =
-            self.assemblies.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut assemblies = lock(&self.assemblies);
         assemblies[run].insert(number as usize, self.pair(number), machine);
         assemblies[run].work += work;
     }

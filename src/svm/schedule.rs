@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::Result;
 use crate::plan::Plan;
 use crate::plan::tuning::{LEAST_SECONDS, MEASURING_SECONDS, MEASURING_SHARE};
-use crate::runtime::Context;
+use crate::runtime::{Context, lock};
 
 /// The time that one solve has.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ pub struct Queue<R> {
 ///
 /// `solve` gets the turn, the problem, where it stopped before, and a workspace that lasts from
 /// one problem to the next. `cost` tells the problems' relative sizes.
-pub fn solve_all<R: Send, W: Default>(
+pub fn solve_all<R: Send, W: Default + Send>(
     whole: Turn,
     plan: &Plan,
     Queue { mut fresh, mut unfinished }: Queue<R>,
@@ -96,24 +96,25 @@ pub fn solve_all<R: Send, W: Default>(
 }
 
 /// Runs `task` on the items in order, so many at a time, and collects what it returns.
-fn in_lanes<I, R: Send, W: Default>(
+fn in_lanes<I, R: Send, W: Default + Send>(
     context: &Context,
     lanes: usize,
-    items: impl Iterator<Item = I> + Send,
+    items: impl ExactSizeIterator<Item = I> + Send,
     task: impl Fn(I, &mut W) -> Result<Option<R>> + Sync,
 ) -> Result<Vec<R>> {
-    let (context, queue) = (context.until(None), Mutex::new(Some(items)));
-    let lock = || queue.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    let next = || lock().as_mut()?.next();
-    let lanes = context.map(0..lanes, usize::MAX, |_| {
-        let (mut workspace, mut results) = (W::default(), Vec::new());
-        while let Some(item) = next() {
-            let result = context.check_interrupt().and_then(|()| task(item, &mut workspace));
-            results.extend(result.inspect_err(|_| *lock() = None)?);
-        }
-        Ok(results)
+    let (context, queue) = (context.until(None), Mutex::new(items));
+    let (idle_workspaces, results) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+    let count = lock(&queue).len();
+    context.fork(count, lanes.max(1), &|_| {
+        context.check_interrupt()?;
+        let (item, workspace) = (lock(&queue).next(), lock(&idle_workspaces).pop());
+        let mut workspace = workspace.unwrap_or_default();
+        let result = item.map_or(Ok(None), |item| task(item, &mut workspace))?;
+        lock(&results).extend(result);
+        lock(&idle_workspaces).push(workspace);
+        Ok(())
     })?;
-    Ok(lanes.into_iter().flatten().collect())
+    Ok(std::mem::take(&mut *lock(&results)))
 }
 
 #[cfg(test)]

@@ -102,7 +102,7 @@ pub fn fit(
         match options.checkpoint.filter(|last| Some(last.fingerprint) == fingerprint) {
             Some(checkpoint) => checkpoint.reopen(),
             None => {
-                let linear = Some(x).filter(|_| kernel == Kernel::Linear);
+                let linear = (kernel == Kernel::Linear).then_some(x);
                 let assemblies =
                     runs.iter().map(|_| Assembly::new(&starts, linear, folds.is_some()));
                 (
