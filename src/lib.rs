@@ -23,6 +23,7 @@ pub mod runtime;
 mod simd;
 
 mod data;
+
 mod dense;
 
 mod kernel;

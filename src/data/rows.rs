@@ -2,7 +2,7 @@
 
 use super::layout::UNUSED;
 use super::{Layout, Line, Matrix};
-use crate::simd::{Real, slices, vectorized};
+use crate::simd::{Real, prefetch, slices, vectorized};
 use crate::{Result, memory};
 
 /// What the rounding errors of a row's kernel values depend on.
@@ -11,6 +11,8 @@ pub struct Size {
     pub squared_norm: f64,
     /// The number of stored values.
     pub terms: u32,
+    /// Whether the row holds every slot.
+    pub dense: bool,
 }
 
 /// A prepared row. A dense one holds every slot, in order, and lists none.
@@ -27,8 +29,11 @@ impl<'a, T: Real> Row<'a, T> {
     /// The row as a vector over slots. Its entries do not ascend if the layout renumbers.
     #[inline(always)]
     pub fn line(&self) -> Line<'a, T> {
-        let dense = self.slots.len() != self.values.len();
-        if dense { Line::Dense(self.values) } else { Line::Sparse(self.slots, self.values) }
+        if self.size.dense {
+            Line::Dense(self.values)
+        } else {
+            Line::Sparse(self.slots, self.values)
+        }
     }
 
     /// The same row under another name for its type, which generic code knows to be `T`.
@@ -88,7 +93,7 @@ impl<T: Real> Rows<T> {
         let room = rows.clone().map(|row| row.values.len()).sum();
         let mut copy =
             Self { heads: Vec::new(), slots: Vec::new(), values: memory::reserved(room)? };
-        for Row { slots, values, frequent, size: Size { squared_norm, terms } } in rows {
+        for Row { slots, values, frequent, size: Size { squared_norm, terms, .. } } in rows {
             copy.heads.push(Head { start: copy.values.len(), squared_norm, frequent, terms });
             copy.slots.extend_from_slice(slots);
             copy.values.extend(values.iter().map(|&value| T::from_f64(value)));
@@ -159,7 +164,20 @@ impl<T: Real> Rows<T> {
         let Head { start, squared_norm, frequent, terms } = self.heads[index];
         let span = start..start + terms as usize;
         let slots = self.slots.get(span.clone()).unwrap_or_default();
-        Row { slots, values: &self.values[span], frequent, size: Size { squared_norm, terms } }
+        let size = Size { squared_norm, terms, dense: slots.len() != span.len() };
+        Row { slots, values: &self.values[span], frequent, size }
+    }
+
+    /// Starts loading what tells where a row is, or with `values` the row itself.
+    #[inline(always)]
+    pub fn prefetch(&self, index: usize, values: bool) {
+        if values {
+            let row = self.row(index);
+            prefetch(row.slots);
+            prefetch(row.values);
+        } else {
+            prefetch(&self.heads[index..=index]);
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Row<'_, T>> {

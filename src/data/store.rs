@@ -7,6 +7,8 @@ use crate::{Result, memory};
 
 /// Values in one allocation, roughly.
 const CHUNK_VALUES: usize = 1 << 14;
+/// How many rows ahead a loop asks for the values, which must arrive in time and then still fit L1.
+const PREFETCH_STEPS: usize = 4;
 
 /// Prepared rows in chunks, which threads can fill side by side.
 pub struct Chunks<T> {
@@ -28,10 +30,23 @@ impl<T: Real> Chunks<T> {
         Ok(Self { chunks: context.map(indices.chunks(1 << chunk_bits), work, make)?, chunk_bits })
     }
 
+    /// A row's chunk, and its place in that.
+    #[inline(always)]
+    fn locate(&self, index: u32) -> (&Rows<T>, usize) {
+        let index = index as usize;
+        (&self.chunks[index >> self.chunk_bits], index & ((1 << self.chunk_bits) - 1))
+    }
+
     #[inline(always)]
     pub fn row(&self, index: u32) -> Row<'_, T> {
-        let chunk = &self.chunks[index as usize >> self.chunk_bits];
-        chunk.row(index as usize & ((1 << self.chunk_bits) - 1))
+        let (chunk, place) = self.locate(index);
+        chunk.row(place)
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, index: u32, values: bool) {
+        let (chunk, place) = self.locate(index);
+        chunk.prefetch(place, values);
     }
 }
 
@@ -110,6 +125,19 @@ impl<'a> PreparedRows<'a> {
         match &self.store {
             Store::Single(chunks) => chunks.row(index).size,
             Store::Double(chunks) => chunks.row(index).size,
+        }
+    }
+
+    /// For a loop that jumps among the rows: starts loading those that it will soon reach.
+    /// `ahead` gives the index so many steps on, if the loop goes that far.
+    #[inline(always)]
+    pub fn prefetch(&self, ahead: impl Fn(usize) -> Option<u32>) {
+        for (steps, values) in [(2 * PREFETCH_STEPS, false), (PREFETCH_STEPS, true)] {
+            match (ahead(steps), &self.store) {
+                (Some(index), Store::Single(chunks)) => chunks.prefetch(index, values),
+                (Some(index), Store::Double(chunks)) => chunks.prefetch(index, values),
+                (None, _) => {}
+            }
         }
     }
 

@@ -145,7 +145,7 @@ impl<'a> Features<'a> {
         let tasks = rows.chunks(TASK_ROWS).zip(out.chunks_mut(TASK_ROWS));
         context.for_each(tasks, 16 * rows.len() * self.layout().row_terms, |(rows, out)| {
             vectorized!(_ => for (&row, out) in rows.iter().zip(out) {
-                let Size { squared_norm, terms } = self.size(row);
+                let Size { squared_norm, terms, .. } = self.size(row);
                 let roundings = if precision == Precision::Exact { 1 } else { terms };
                 let spread = FLOORS * mass + f64::from(roundings) * norm;
                 let error = f64::ROUNDOFF * squared_norm.sqrt() * spread;
@@ -195,8 +195,7 @@ impl<'a> Features<'a> {
             kept += usize::from(w != 0.0);
         }
         entries.truncate(kept);
-        // Frequent and rare features form two ascending runs, which this sort merges.
-        entries.sort_by_key(|entry| entry.0);
+        entries.sort_unstable_by_key(|entry| entry.0);
         Ok(entries)
     }
 }

@@ -6,22 +6,117 @@
 //!
 //! Variables that rest on a bound are shrunk. Each time the gap of the others has fallen well, a
 //! certificate scores all rows and chooses the active ones anew.
+//!
+//! A pass takes the active rows in a random order. Nearly equal rows undo one another's steps, and
+//! so need many more than the rest. So the rows that gained far more than the average are then
+//! visited again, while they still do.
 
-use super::smoothing::row_level;
-use super::{Certificate, Counter, Intercept, Phase, Program, State};
+use super::coordinate_steps::{Descent, Pass};
+use super::{Certificate, Counter, Phase, Program, State};
 use crate::Result;
-use crate::data::{Nonzeros, indices, shuffle};
+use crate::data::{indices, shuffle};
 use crate::plan::Plan;
-use crate::plan::tuning::{CHECK_FALL, EQUALITY_PENALTY, OVER_RELAXATION, SHRINK_MARGIN};
-use crate::qp::Extremes;
+use crate::plan::cost::LinearSize;
+use crate::plan::tuning::{CHECK_FALL, MOST_REVISITS, REVISITED_GAIN, SHRINK_MARGIN};
 use crate::runtime::Context;
-use crate::simd::slices::{ExactSum, clip};
-use crate::simd::vectorized;
 
-/// Rows between two updates of the multipliers, and two checks of the clock.
+/// Rows between two updates of a free intercept's multiplier, and two checks of the clock.
 const BATCH_ROWS: usize = 1024;
 /// The share of `tol` at which the passes aim. The gap that they see is that of a moving point.
 const AIM: f64 = 0.8;
+
+/// Runs while the state is in this method's phase. Returns a certificate if it meets the goal.
+pub fn solve(
+    context: &Context,
+    program: &Program,
+    plan: &Plan,
+    state: &mut State,
+    counter: &mut Counter,
+) -> Result<Option<Certificate>> {
+    let State { beta, point, phase } = state;
+    let Phase::Coordinates(race) = phase else { return Ok(None) };
+    let (tol, size) = (counter.goal.tol, program.size());
+    let mut descent = Descent::new(context, program, beta, point)?;
+    let (mut active_rows, mut gap) = (indices(size.rows), race.least_gap());
+    // Earlier passes may have left little or nothing to do, so after them a check comes first.
+    let (mut target, mut next_check) = (AIM * tol, (race.passes > 0).then_some(f64::INFINITY));
+    while !counter.is_out_of_steps() || gap <= target {
+        if next_check.is_some_and(|next_check| gap <= target.max(next_check)) {
+            let certificate =
+                Certificate::issue(context, program, descent.point, descent.beta, tol)?;
+            counter.work.certificates += 1;
+            if certificate.bound <= tol {
+                return Ok(Some(certificate));
+            }
+            active_rows = descent.activate(&certificate);
+            race.spend(program.variables.len() as f64 * plan.row_cycles());
+            target *= if gap <= target { AIM } else { 1.0 };
+            (gap, next_check) = (f64::INFINITY, Some(CHECK_FALL * certificate.violation));
+            continue;
+        }
+        let visited = active_rows.len();
+        let pass = make_pass(context, &mut active_rows, &mut descent, race.passes)?;
+        descent.margin = SHRINK_MARGIN * pass.gap();
+        gap = pass.gap().max(descent.equality_gap());
+        next_check.get_or_insert(CHECK_FALL * gap);
+        race.record(plan.coordinate_pass(visited, pass.products), gap);
+        counter.steps += 1;
+        counter.work.coordinate_passes += 1;
+        context.report(|progress| progress.violation = gap);
+        if !gap.is_finite() || (gap > target && race.is_lost(plan, size, pass.free, target)) {
+            *phase = Phase::newton(gap.max(tol));
+            break;
+        }
+    }
+    Ok(None)
+}
+
+/// Makes a pass, and drops the rows that need not stay active.
+fn make_pass(
+    context: &Context,
+    active_rows: &mut Vec<u32>,
+    descent: &mut Descent,
+    seed: u32,
+) -> Result<Pass> {
+    let (mut rows, mut pass) = (std::mem::take(active_rows), Pass::EMPTY);
+    let mut gains = Vec::with_capacity(rows.len());
+    shuffle(&mut rows, seed);
+    for rows in rows.chunks(BATCH_ROWS) {
+        context.check_interrupt()?;
+        for (&row, visit) in rows.iter().zip(descent.visit(rows, &mut pass)) {
+            active_rows.extend(visit.stays_active.then_some(row));
+            gains.push(visit.gain);
+        }
+        descent.update_multipliers();
+    }
+    pass.products += revisit(context, descent, rows, gains, seed)?;
+    Ok(pass)
+}
+
+/// Given a pass's rows and their gains, visits the best again. Returns the products taken.
+fn revisit(
+    context: &Context,
+    descent: &mut Descent,
+    mut rows: Vec<u32>,
+    mut gains: Vec<f64>,
+    seed: u32,
+) -> Result<usize> {
+    let least_gain = REVISITED_GAIN * gains.iter().sum::<f64>() / rows.len() as f64;
+    let (mut pass, mut visits_left) = (Pass::EMPTY, MOST_REVISITS * rows.len());
+    loop {
+        let mut gain_of = std::mem::take(&mut gains).into_iter();
+        rows.retain(|_| gain_of.next() > Some(least_gain));
+        if rows.is_empty() || rows.len() > visits_left {
+            return Ok(pass.products);
+        }
+        visits_left -= rows.len();
+        shuffle(&mut rows, seed ^ visits_left as u32);
+        for rows in rows.chunks(BATCH_ROWS) {
+            context.check_interrupt()?;
+            gains.extend(descent.visit(rows, &mut pass).iter().map(|visit| visit.gain));
+        }
+    }
+}
 
 /// The progress of coordinate descent, by which the plan judges it against Newton's method.
 #[derive(Debug, Clone, Copy)]
@@ -48,6 +143,19 @@ impl Race {
         }
     }
 
+    fn spend(&mut self, cycles: f64) {
+        self.now.0 += cycles;
+    }
+
+    fn least_gap(&self) -> f64 {
+        self.now.1
+    }
+
+    /// Whether Newton's method should take over, after a pass that left so many variables free.
+    fn is_lost(&self, plan: &Plan, size: LinearSize, free: usize, target: f64) -> bool {
+        plan.prefers_newton(size, free, self.now.0, self.remaining(target))
+    }
+
     /// The cycles that it would take to reach `target` at the recent rate.
     fn remaining(&self, target: f64) -> f64 {
         let ((spent, gap), (earlier_spent, earlier_gap)) = (self.now, self.earlier[0]);
@@ -56,279 +164,6 @@ impl Race {
                 (spent - earlier_spent) * (gap / target).ln().max(0.1) / (earlier_gap / gap).ln()
             }
             false => f64::INFINITY,
-        }
-    }
-}
-
-/// Runs while the state is in this method's phase. Returns a certificate if it meets the goal.
-pub fn solve(
-    context: &Context,
-    program: &Program,
-    plan: &Plan,
-    state: &mut State,
-    counter: &mut Counter,
-) -> Result<Option<Certificate>> {
-    let State { beta, point, phase } = state;
-    let Phase::Coordinates(race) = phase else { return Ok(None) };
-    let (tol, size) = (counter.goal.tol, program.size());
-    let mut descent = Descent::new(context, program, beta, point)?;
-    let (mut target, mut next_check) = (AIM * tol, None);
-    while !counter.is_out_of_steps() {
-        let visited = descent.active_rows.len();
-        let pass = descent.pass(context, race.passes)?;
-        race.record(plan.coordinate_pass(visited, pass.products), pass.gap);
-        counter.steps += 1;
-        counter.work.coordinate_passes += 1;
-        context.report(|progress| progress.violation = pass.gap);
-
-        if pass.gap <= target.max(*next_check.get_or_insert(CHECK_FALL * pass.gap)) {
-            let certificate =
-                Certificate::issue(context, program, descent.point, descent.beta, tol)?;
-            counter.work.certificates += 1;
-            if certificate.bound <= tol {
-                return Ok(Some(certificate));
-            }
-            descent.activate(&certificate);
-            race.now.0 += program.variables.len() as f64 * plan.row_cycles();
-            target *= if pass.gap <= target { AIM } else { 1.0 };
-            next_check = Some(CHECK_FALL * certificate.violation);
-        }
-        let (spent, remaining) = (race.now.0, race.remaining(target));
-        if !pass.gap.is_finite() || plan.prefers_newton(size, pass.free, spent, remaining) {
-            *phase = Phase::newton(pass.gap.max(tol));
-            break;
-        }
-    }
-    Ok(None)
-}
-
-struct Descent<'a> {
-    program: &'a Program<'a>,
-    beta: &'a mut [f64],
-    point: &'a mut [f64],
-    /// How far a level moves for each unit of its Σβ: the scaling's square, or ρ.
-    level_gain: f64,
-    /// Σβ − total for each unit, if the intercept is free.
-    excess: Vec<f64>,
-    largest_squared_norm: f64,
-    active_rows: Vec<u32>,
-    /// Whether each variable is active, in a coupled program.
-    is_active: Vec<bool>,
-    /// A variable on a bound is shrunk if its score presses it there by more than this.
-    margin: f64,
-}
-
-/// What a pass has seen.
-struct Pass {
-    extremes: Extremes,
-    gap: f64,
-    /// The products of a row with a vector, and the additions of one.
-    products: usize,
-    free: usize,
-}
-
-impl<'a> Descent<'a> {
-    fn new(
-        context: &Context,
-        program: &'a Program,
-        beta: &'a mut [f64],
-        point: &'a mut [f64],
-    ) -> Result<Self> {
-        let norms = (0..program.members.len()).map(|row| program.squared_norm(row));
-        let (sum, largest) =
-            norms.fold((0.0, 0.0f64), |(sum, most), norm| (sum + norm, most.max(norm)));
-        let level_gain = match program.intercept {
-            Intercept::Absent => 0.0,
-            Intercept::Penalised(scaling) => scaling * scaling,
-            Intercept::Free => (EQUALITY_PENALTY * sum / program.members.len() as f64).max(1e-300),
-        };
-        let sums: Vec<f64> = program
-            .combine(context, &Nonzeros::of(beta))?
-            .into_iter()
-            .map(ExactSum::value)
-            .collect();
-        let (weights, levels) = point.split_at_mut(program.first_level());
-        let (combination, sums) = sums.split_at(program.first_level());
-        weights.copy_from_slice(combination);
-        let mut excess = Vec::new();
-        match program.intercept {
-            Intercept::Free => {
-                excess.extend(sums.iter().zip(&program.totals).map(|(s, total)| s - total))
-            }
-            _ => levels.iter_mut().zip(sums).for_each(|(level, sum)| *level = level_gain * sum),
-        }
-        Ok(Self {
-            program,
-            is_active: vec![true; if program.coupled { beta.len() } else { 0 }],
-            beta,
-            point,
-            level_gain,
-            excess,
-            largest_squared_norm: largest.max(1.0),
-            active_rows: indices(program.members.len()),
-            margin: f64::INFINITY,
-        })
-    }
-
-    /// Visits each active row once, in a random order.
-    fn pass(&mut self, context: &Context, seed: u32) -> Result<Pass> {
-        let mut rows = std::mem::take(&mut self.active_rows);
-        shuffle(&mut rows, seed);
-        let mut pass =
-            Pass { extremes: Extremes::NONE.including(0.0), gap: 0.0, products: 1, free: 0 };
-        let mut values = Vec::new();
-        for rows in rows.chunks(BATCH_ROWS) {
-            context.check_interrupt()?;
-            vectorized!(_ => for &row in rows {
-                let stays = match self.program.coupled {
-                    true => self.minimise_coupled(row as usize, &mut pass, &mut values),
-                    false => self.minimise(row as usize, &mut pass),
-                };
-                self.active_rows.extend(stays.then_some(row));
-            });
-            let levels = &mut self.point[self.program.first_level()..];
-            levels
-                .iter_mut()
-                .zip(&self.excess)
-                .for_each(|(b, excess)| *b += self.level_gain * excess);
-        }
-        let excess = self.excess.iter().fold(0.0f64, |most, excess| most.max(excess.abs()));
-        let scores_gap = pass.gap.max(Extremes::gap(&[pass.extremes]));
-        self.margin = SHRINK_MARGIN * scores_gap;
-        Ok(Pass {
-            gap: scores_gap.max(excess * self.largest_squared_norm.min(1e3 * self.level_gain)),
-            ..pass
-        })
-    }
-
-    /// Minimises over each variable of a row in turn. Returns whether the row stays active.
-    #[inline(always)]
-    fn minimise(&mut self, row: usize, pass: &mut Pass) -> bool {
-        let program = self.program;
-        let (norm, dot) = (program.squared_norm(row), program.dot(row, 0, self.point));
-        let (mut change, mut stays) = (0.0, false);
-        for v in program.of_row(row) {
-            let (variable, old, unit) = (&program.variables[v], self.beta[v], program.unit(row, v));
-            let prediction = dot + change * norm + program.level(self.point, unit);
-            let score = variable.linear - variable.ridge * old - prediction;
-            // An empty row has no curvature, and its variable goes to a bound.
-            let curvature = (norm + variable.ridge + self.level_gain).max(f64::MIN_POSITIVE);
-            let new =
-                clip(old + OVER_RELAXATION * score / curvature, variable.lower, variable.upper);
-            if new != old {
-                self.set(v, unit, new);
-                change += new - old;
-                pass.extremes = pass.extremes.including(score);
-            }
-            pass.free += usize::from(variable.is_free(new));
-            stays |= new != old || (score.abs() <= self.margin && variable.width() > 0.0);
-        }
-        pass.products += 1 + usize::from(change != 0.0);
-        if change != 0.0 {
-            program.features.add_to(program.members[row], self.point, change);
-        }
-        stays
-    }
-
-    /// Minimises over a row's active variables at once, which keeps their sum (Keerthi,
-    /// Sundararajan, Chang, Hsieh and Lin, 2008). Returns whether the row stays active.
-    #[inline(always)]
-    fn minimise_coupled(
-        &mut self,
-        row: usize,
-        pass: &mut Pass,
-        unclipped: &mut Vec<(usize, f64)>,
-    ) -> bool {
-        let program = self.program;
-        let curvature = (program.squared_norm(row) + self.level_gain).max(1e-100);
-        let (mut extremes, mut total) = (Extremes::NONE, 0.0);
-        unclipped.clear();
-        for v in program.of_row(row).filter(|&v| self.is_active[v]) {
-            let (variable, old, unit) = (&program.variables[v], self.beta[v], program.unit(row, v));
-            let score = variable.linear
-                - program.dot(row, unit, self.point)
-                - program.level(self.point, unit);
-            extremes.top =
-                if old < variable.upper { extremes.top.max(score) } else { extremes.top };
-            extremes.bottom =
-                if old > variable.lower { extremes.bottom.min(score) } else { extremes.bottom };
-            unclipped.push((v, score));
-            total += old;
-        }
-        pass.products += unclipped.len();
-        pass.gap = pass.gap.max(extremes.top - extremes.bottom);
-        let mut active = 0;
-        for (v, value) in unclipped.iter_mut() {
-            self.is_active[*v] = self.may_move(*v, *value, extremes);
-            active += usize::from(self.is_active[*v]);
-            *value = self.beta[*v] + (*value - extremes.middle()) / curvature;
-        }
-        if extremes.top > extremes.bottom {
-            let bounded = unclipped.iter().map(|&(v, value)| (value, &program.variables[v]));
-            let level = row_level(bounded, total);
-            for &(v, value) in unclipped.iter() {
-                let (variable, old, unit) =
-                    (&program.variables[v], self.beta[v], program.unit(row, v));
-                let new = clip(value - level, variable.lower, variable.upper);
-                if new != old {
-                    self.set(v, unit, new);
-                    let weights = &mut self.point[program.weights_of(unit)];
-                    program.features.add_to(program.members[row], weights, new - old);
-                    pass.products += 1;
-                }
-                pass.free += usize::from(variable.is_free(new));
-            }
-        }
-        active > 1
-    }
-
-    /// Whether a variable of a coupled row is within the margin of forming a violating pair.
-    #[inline(always)]
-    fn may_move(&self, v: usize, score: f64, row: Extremes) -> bool {
-        let (variable, beta) = (&self.program.variables[v], self.beta[v]);
-        (beta < variable.upper && score >= row.bottom - self.margin)
-            || (beta > variable.lower && score <= row.top + self.margin)
-    }
-
-    /// Sets a variable, and moves its unit's level.
-    #[inline(always)]
-    fn set(&mut self, v: usize, unit: usize, new: f64) {
-        let change = new - std::mem::replace(&mut self.beta[v], new);
-        if let Some(level) = self.point.get_mut(self.program.first_level() + unit) {
-            *level += self.level_gain * change;
-        }
-        if let Some(excess) = self.excess.get_mut(unit) {
-            *excess += change;
-        }
-    }
-
-    /// Chooses the active rows and variables from the scores of all.
-    fn activate(&mut self, certificate: &Certificate) {
-        let (program, scores) = (self.program, &certificate.scores);
-        self.margin = SHRINK_MARGIN * certificate.violation;
-        self.active_rows.clear();
-        for row in 0..program.members.len() {
-            let mut extremes =
-                if program.coupled { Extremes::NONE } else { Extremes::NONE.including(0.0) };
-            for v in program.of_row(row).filter(|_| program.coupled) {
-                let (variable, beta) = (&program.variables[v], self.beta[v]);
-                extremes.top =
-                    if beta < variable.upper { extremes.top.max(scores[v]) } else { extremes.top };
-                extremes.bottom = if beta > variable.lower {
-                    extremes.bottom.min(scores[v])
-                } else {
-                    extremes.bottom
-                };
-            }
-            let mut active = 0;
-            for v in program.of_row(row) {
-                let may_move = self.may_move(v, scores[v], extremes);
-                active += usize::from(may_move);
-                if program.coupled {
-                    self.is_active[v] = may_move;
-                }
-            }
-            self.active_rows.extend((active > usize::from(program.coupled)).then_some(row as u32));
         }
     }
 }

@@ -49,6 +49,14 @@ impl<'a> Face<'a> {
         self.free.len() - if self.program.coupled { self.rows.len() } else { 0 }
     }
 
+    /// The row at a place in `rows`, and its free variables, for a loop that goes on to the next.
+    #[inline(always)]
+    fn visit(&self, place: usize) -> (usize, &[(usize, f64)]) {
+        self.program.prefetch(|steps| Some(self.rows.get(place + steps)?.0));
+        let (row, free) = &self.rows[place];
+        (*row, &self.free[free.clone()])
+    }
+
     /// Visits every row of A, with the row of the data that it is made of.
     pub fn for_each(&self, visit: impl FnMut(usize, &Factors)) {
         self.for_each_in(0..self.rows.len(), visit);
@@ -57,8 +65,8 @@ impl<'a> Face<'a> {
     #[inline(always)]
     fn for_each_in(&self, places: Range<usize>, mut visit: impl FnMut(usize, &Factors)) {
         let mut factors = Vec::new();
-        for (row, free) in &self.rows[places] {
-            let free = &self.free[free.clone()];
+        for place in places {
+            let (row, free) = self.visit(place);
             for (count, &(unit, gain)) in free.iter().enumerate().skip(self.program.coupled.into())
             {
                 factors.clear();
@@ -70,7 +78,7 @@ impl<'a> Face<'a> {
                 } else {
                     factors.push((unit, gain.sqrt()));
                 }
-                visit(*row, &factors);
+                visit(row, &factors);
             }
         }
     }
@@ -89,17 +97,17 @@ impl<'a> Face<'a> {
         let program = self.program;
         self.sum(context, vector.len(), |places, sums| {
             let mut predictions = Vec::new();
-            vectorized!(_ => for (row, free) in &self.rows[places] {
-                let free = &self.free[free.clone()];
+            vectorized!(_ => for place in places {
+                let (row, free) = self.visit(place);
                 predictions.clear();
                 for &(unit, _) in free {
-                    predictions.push(program.dot(*row, unit, vector) + program.level(vector, unit));
+                    predictions.push(program.dot(row, unit, vector) + program.level(vector, unit));
                 }
                 let mean = || predictions.iter().sum::<f64>() / free.len() as f64;
                 let level = if program.coupled { mean() } else { 0.0 };
                 for (&(unit, gain), prediction) in free.iter().zip(&predictions) {
                     let factor = gain * (prediction - level);
-                    program.for_each_in(*row, unit, sums, |sum, x| *sum += factor * x);
+                    program.for_each_in(row, unit, sums, |sum, x| *sum += factor * x);
                 }
             });
             Ok(())
@@ -109,9 +117,10 @@ impl<'a> Face<'a> {
     /// The diagonal of AᵀA, or for a coupled program a bound on it.
     pub fn diagonal(&self, context: &Context) -> Result<Vec<f64>> {
         self.sum(context, self.program.len(), |places, sums| {
-            vectorized!(_ => for (row, free) in &self.rows[places] {
-                for &(unit, gain) in &self.free[free.clone()] {
-                    self.program.for_each_in(*row, unit, sums, |sum, x| *sum += gain * x * x);
+            vectorized!(_ => for place in places {
+                let (row, free) = self.visit(place);
+                for &(unit, gain) in free {
+                    self.program.for_each_in(row, unit, sums, |sum, x| *sum += gain * x * x);
                 }
             });
             Ok(())

@@ -164,6 +164,7 @@ impl<'a> Lasso<'a> {
         let scores: Vec<f64> = parts().map(|(c, unit)| (sums[c.place] - c.slope) * unit).collect();
         let request = Request {
             method: Method::Auto,
+            newton: None,
             tolerance: LASSO_SHARE.min(accuracy)
                 * scores.iter().fold(0.0, |most, score| score.abs().max(most)),
             patience: 1.0,

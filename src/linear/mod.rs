@@ -6,6 +6,7 @@
 
 mod certificate;
 mod coordinate_descent;
+mod coordinate_steps;
 mod face;
 mod lasso;
 mod newton;

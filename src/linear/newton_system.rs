@@ -96,7 +96,7 @@ impl<'a> NewtonSystem<'a> {
         let (factor, d);
         if let Some((Factor::OverWeights, _)) = cheapest {
             factor = self.over_weights(context, face)?;
-            d = self.precondition(&factor, g);
+            d = self.precondition(context, &factor, g)?;
         } else {
             factor = self.over_variables(context, face)?;
             (d, _) =
@@ -151,7 +151,12 @@ impl<'a> NewtonSystem<'a> {
         Ok(Preconditioner::OverVariables(rows, factor))
     }
 
-    fn precondition(&self, preconditioner: &Preconditioner, residual: &[f64]) -> Vec<f64> {
+    fn precondition(
+        &self,
+        context: &Context,
+        preconditioner: &Preconditioner,
+        residual: &[f64],
+    ) -> Result<Vec<f64>> {
         let (program, mut z) = (self.program, residual.to_vec());
         let divide_by_metric = |z: &mut [f64]| {
             z[program.first_level()..].iter_mut().for_each(|z| *z *= self.level_scale);
@@ -160,27 +165,27 @@ impl<'a> NewtonSystem<'a> {
             Preconditioner::Diagonal(inverse) => {
                 z.iter_mut().zip(inverse).for_each(|(z, a)| *z *= a)
             }
-            Preconditioner::OverWeights(factor) => factor.solve(&mut z),
+            Preconditioner::OverWeights(factor) => factor.solve(context, &mut z)?,
             // Woodbury's identity: z = M⁻¹(r − Aᵀt), where (I + AM⁻¹Aᵀ)t = AM⁻¹r.
-            Preconditioner::OverVariables(rows, factor) => vectorized!(_ => {
+            Preconditioner::OverVariables(rows, factor) => {
                 divide_by_metric(&mut z);
                 let mut t = vec![0.0; rows.len()];
-                for (t, (row, factors)) in t.iter_mut().zip(rows) {
+                vectorized!(_ => for (t, (row, factors)) in t.iter_mut().zip(rows) {
                     for &(unit, a) in factors {
                         *t += a * (program.dot(*row, unit, &z) + program.level(&z, unit));
                     }
-                }
-                factor.solve(&mut t);
+                });
+                factor.solve(context, &mut t)?;
                 z.copy_from_slice(residual);
-                for (t, (row, factors)) in t.iter().zip(rows) {
+                vectorized!(_ => for (t, (row, factors)) in t.iter().zip(rows) {
                     for &(unit, a) in factors {
                         program.for_each_in(*row, unit, &mut z, |z, x| *z -= t * a * x);
                     }
-                }
+                });
                 divide_by_metric(&mut z);
-            }),
+            }
         }
-        z
+        Ok(z)
     }
 
     /// Preconditioned conjugate gradients. Returns d, and whether it has the accuracy.
@@ -194,7 +199,7 @@ impl<'a> NewtonSystem<'a> {
         work: &mut Work,
     ) -> Result<(Vec<f64>, bool)> {
         let (mut d, mut residual) = (vec![0.0; g.len()], g.to_vec());
-        let mut direction = self.precondition(preconditioner, g);
+        let mut direction = self.precondition(context, preconditioner, g)?;
         let mut size = vectorized!(_ => dot(&residual, &direction));
         let target = accuracy * accuracy * size;
         for _ in 0..steps {
@@ -211,7 +216,7 @@ impl<'a> NewtonSystem<'a> {
                 add_scaled(&mut d, length, &direction);
                 add_scaled(&mut residual, -length, &product);
             });
-            let mut next = self.precondition(preconditioner, &residual);
+            let mut next = self.precondition(context, preconditioner, &residual)?;
             let last_size = std::mem::replace(&mut size, vectorized!(_ => dot(&residual, &next)));
             if size.abs() <= target {
                 return Ok((d, true));

@@ -20,6 +20,7 @@ use crate::Result;
 use crate::data::{Nonzeros, ranges};
 use crate::kernel::Features;
 use crate::plan::cost::LinearSize;
+use crate::plan::tuning::EQUALITY_PENALTY;
 use crate::qp::{Problem, Variable};
 use crate::runtime::Context;
 use crate::simd::slices::ExactSum;
@@ -127,6 +128,12 @@ impl<'a> Program<'a> {
         point.get(self.first_level() + unit).copied().unwrap_or(0.0)
     }
 
+    /// Starts loading the rows that a loop will soon reach. `ahead` gives the one so many steps on.
+    #[inline(always)]
+    pub fn prefetch(&self, ahead: impl Fn(usize) -> Option<usize>) {
+        self.features.prepared.prefetch(|steps| Some(self.members[ahead(steps)?]));
+    }
+
     /// wᵀx of a unit, without its level.
     #[inline(always)]
     pub fn dot(&self, row: usize, unit: usize, point: &[f64]) -> f64 {
@@ -156,6 +163,20 @@ impl<'a> Program<'a> {
 
     pub fn largest_squared_norm(&self) -> f64 {
         (0..self.members.len()).fold(0.0, |most, row| self.squared_norm(row).max(most))
+    }
+
+    /// How far coordinate descent moves a level for each unit of its Σβ: the scaling's square, or
+    /// for a free intercept the weight ρ of the augmented Lagrangian.
+    pub fn level_gain(&self) -> f64 {
+        let rows = self.members.len();
+        match self.intercept {
+            Intercept::Absent => 0.0,
+            Intercept::Penalised(scaling) => scaling * scaling,
+            Intercept::Free => {
+                let sum: f64 = (0..rows).map(|row| self.squared_norm(row)).sum();
+                (EQUALITY_PENALTY * sum / rows as f64).max(1e-300)
+            }
+        }
     }
 
     /// The size of the scores at the start.
@@ -235,7 +256,9 @@ impl<'a> Program<'a> {
         merge: impl Fn(&mut E, E),
     ) -> Result<Vec<E>> {
         let add_terms = |terms: Range<usize>, sums: &mut [E]| {
-            vectorized!(_ => for (&v, &beta) in beta.indices[terms.clone()].iter().zip(&beta.values[terms]) {
+            vectorized!(_ => for term in terms {
+                self.prefetch(|steps| Some(self.row(*beta.indices.get(term + steps)?)));
+                let (v, beta) = (beta.indices[term], beta.values[term]);
                 let row = self.row(v);
                 self.for_each_in(row, self.unit(row, v as usize), sums, |sum, x| add(sum, beta * x));
             });

@@ -149,3 +149,7 @@ pub const FEWEST_JUDGED_ROWS: usize = 96;
 pub const MOST_JUDGED_ROWS: usize = 4096;
 /// Multiply-adds in a second on a slow core, from which that number of rows is chosen.
 pub const SLOW_RATE: f64 = 1e10;
+/// After a pass, it visits again the rows that gained this many times the mean, and does so for at
+/// most so many passes' worth of visits.
+pub const REVISITED_GAIN: f64 = 1.0;
+pub const MOST_REVISITS: usize = 2;

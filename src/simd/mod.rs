@@ -20,6 +20,8 @@ pub type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
 
 /// A multiple of every vector's length.
 pub const MOST_LANES: usize = 16;
+/// Past so many bytes of a slice, the CPU's own prefetcher has taken up the stream.
+const PREFETCHED_BYTES: usize = 8192;
 
 /// Evaluates an expression compiled for the level in use.
 macro_rules! vectorized {
@@ -119,4 +121,19 @@ pub fn store_part<T: Real, S: Simd>(vector: Vector<T, S>, part: &mut [T]) {
     } else {
         part.copy_from_slice(&vector.as_slice()[..part.len()]);
     }
+}
+
+/// Starts loading these values into the CPU's cache, for a read that its own prefetcher cannot
+/// foresee. Stable Rust has the instruction only on x86-64.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(values).min(PREFETCHED_BYTES)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has the instruction, and it never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (values, PREFETCHED_BYTES);
 }
