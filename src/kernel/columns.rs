@@ -1,6 +1,6 @@
 //! A packed set of columns, and the two things that the tile does with it.
 
-use super::tile::{Carry, Entries, STRIP_ROWS, Sink, Sums, Tile};
+use super::tile::{Carry, ColumnSums, Entries, STRIP_ROWS, Sink, Sums, Tile};
 use super::{Estimate, Kernel, Strided, Weights};
 use crate::Result;
 use crate::data::{Layout, Panels, Row};
@@ -103,9 +103,41 @@ impl<T: Real> Columns<T> {
         skipped: &[bool],
         out: &mut [Estimate],
     ) -> Result<()> {
+        self.add_sums(rows, weights, skipped, None, out)
+    }
+
+    /// [`Self::add_products`], which also returns Σᵢ vᵢ k(rowᵢ, columnⱼ) for each column, with the
+    /// rows' own weights v. Only for float64.
+    pub fn add_both_ways(
+        &self,
+        rows: &[Row<T>],
+        weights: &Weights<T>,
+        row_weights: &[f64],
+        out: &mut [Estimate],
+    ) -> Result<Vec<Estimate>> {
+        assert!(!T::IS_SINGLE);
+        let sizes = Vec::from_iter(rows.iter().map(|row| row.size));
+        let row_weights = &Weights::<T>::new(self.kernel, &sizes, row_weights, rows.len())?;
+        let mut totals = Buffer::zeroed(2 * self.panels.padded)?;
+        let (sums, masses) = totals.split_at_mut(self.panels.padded);
+        self.add_sums(rows, weights, &[], Some(ColumnSums { row_weights, sums, masses }), out)?;
+        let totals = self.panels.sizes.iter().zip(sums.iter().zip(masses));
+        Ok(totals
+            .map(|(&size, (sum, mass))| row_weights.estimate(size, sum.to_f64(), mass.to_f64()))
+            .collect())
+    }
+
+    fn add_sums(
+        &self,
+        rows: &[Row<T>],
+        weights: &Weights<T>,
+        skipped: &[bool],
+        by_column: Option<ColumnSums<T>>,
+        out: &mut [Estimate],
+    ) -> Result<()> {
         let lanes = lanes::<T>();
         let mut sums = Buffer::zeroed(2 * lanes * rows.len())?;
-        self.sweep(rows, skipped, &mut Sums::new(self.kernel, weights, &mut sums))?;
+        self.sweep(rows, skipped, &mut Sums::new(self.kernel, weights, &mut sums, by_column))?;
         let sums = &sums[..];
         vectorized!(simd => for (index, (row, out)) in rows.iter().zip(out).enumerate() {
             use fearless_simd::prelude::*;

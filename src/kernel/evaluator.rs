@@ -8,7 +8,7 @@ use super::cells::Cells;
 use super::gram::Product;
 use super::rounding::weighted_sum;
 use super::{Columns, Estimate, Kernel, Precision, Strided};
-use crate::data::{PreparedRows, gather, indices};
+use crate::data::{PreparedRows, gather, indices, ranges};
 use crate::runtime::Context;
 use crate::simd::Real;
 use crate::{Error, Result, memory};
@@ -19,6 +19,9 @@ const EXACT_COST: usize = 16;
 const EXACT_TASK_WORK: usize = 1 << 22;
 /// Prepared rows whose norms differ by more than this have an RBF value under 2⁻¹¹⁰⁰, or zero.
 const UNDERFLOW_DISTANCE: f64 = 47.0;
+/// A symmetric product takes its columns in bands, each of which is a whole number of tasks.
+const SQUARE_TASK_ROWS: usize = 48;
+const SQUARE_BAND: usize = 4 * SQUARE_TASK_ROWS;
 
 pub struct Evaluator<'a> {
     kernel: Kernel,
@@ -189,6 +192,9 @@ impl<'a> Evaluator<'a> {
         if unfit_rows.is_empty() && unfit_columns.is_empty() {
             return match precision {
                 Precision::Single => self.add_tiled_product::<f32>(context, product, out),
+                _ if self.halves_square(precision, rows.len()) && rows == columns => {
+                    self.add_square_product(context, rows, weights, out)
+                }
                 _ => self.add_tiled_product::<f64>(context, product, out),
             };
         }
@@ -242,6 +248,46 @@ impl<'a> Evaluator<'a> {
                 let selection = self.prepared.select(&Context::default(), rows)?;
                 packed.add_products(&selection.rows(), &weights, &skipped, out)
             })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn halves_square(&self, precision: Precision, count: usize) -> bool {
+        let tiled = precision == Precision::Double && self.kernel != Kernel::Linear;
+        // Cells skip more than half.
+        tiled && self.cells.is_none() && count >= 2 * SQUARE_BAND
+    }
+
+    /// The float64 product whose rows are its columns. Each entry under the diagonal bands counts
+    /// for both its row and its column.
+    fn add_square_product(
+        &self,
+        context: &Context,
+        members: &[u32],
+        weights: &[f64],
+        out: &mut [Estimate],
+    ) -> Result<()> {
+        for band in ranges(members.len(), SQUARE_BAND) {
+            let packed = self.pack::<f64>(context, &members[band.clone()])?.columns;
+            let own_weights = packed.weigh(&weights[band.clone()])?;
+            let (rows, weights) = (&members[band.start..], &weights[band.start..]);
+            // The tasks' column sums are added up, so the tasks must not depend on the threads.
+            let height = SQUARE_TASK_ROWS;
+            let tasks = ranges(rows.len(), height).zip(out[band.start..].chunks_mut(height));
+            let column_sums = context.map(tasks, packed.work(rows.len()), |(span, out)| {
+                let selection = self.prepared.select(&Context::default(), &rows[span.clone()])?;
+                match span.start < band.len() {
+                    true => packed
+                        .add_products(&selection.rows(), &own_weights, &[], out)
+                        .map(|()| Vec::new()),
+                    false => {
+                        packed.add_both_ways(&selection.rows(), &own_weights, &weights[span], out)
+                    }
+                }
+            })?;
+            for sums in column_sums {
+                out[band.clone()].iter_mut().zip(sums).for_each(|(out, sum)| *out += sum);
+            }
         }
         Ok(())
     }

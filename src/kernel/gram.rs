@@ -97,6 +97,11 @@ impl<'a> Gram<'a> {
         }
     }
 
+    /// Whether a product whose rows are its columns, so many, takes only half their entries.
+    pub fn halves_square(&self, precision: Precision, count: usize) -> bool {
+        self.evaluator().is_some_and(|evaluator| evaluator.halves_square(precision, count))
+    }
+
     /// Σⱼ weightsⱼ K(rowᵢ, columnsⱼ) for each of `rows`.
     pub fn product(
         &self,
@@ -135,7 +140,8 @@ mod tests {
 
     use super::*;
     use crate::data::{Layout, Matrix, PreparedRows, Storage, indices};
-    use crate::testing::{by_definition, kernels, seeded, table};
+    use crate::simd::slices::dot;
+    use crate::testing::{by_definition, kernels, noise, seeded, table};
 
     fn gram<'a>(kernel: Kernel, x: &'a Matrix, storage: Storage) -> Result<Gram<'a>> {
         let (context, rows) = (Context::default(), indices(x.rows()));
@@ -169,6 +175,30 @@ mod tests {
             let plain: f64 = rows.iter().zip(&weights).map(term).sum();
             prop_assert!((plain - exact[0].value).abs() <= 1e3 * exact[0].error);
         }
+    }
+
+    #[test]
+    fn a_square_by_halves_and_a_deep_sum_keep_their_bounds() -> Result<()> {
+        let (context, all, values) = (Context::default(), indices(601), noise(601 * 150, 1));
+        let (x, weights) = (Matrix::dense(&values, 601, 150)?, noise(601, 2));
+        let cubic = Kernel::Polynomial { gamma: 0.02, coef0: 1.0, degree: 3 };
+        for kernel in [Kernel::Rbf { gamma: 0.02 }, cubic] {
+            let gram = gram(kernel, &x, Storage::Single)?;
+            assert!(gram.halves_square(Precision::Double, all.len()));
+            let product = |precision| gram.product(&context, precision, &all, &all, &weights);
+            let (exact, mut square) = (product(Precision::Exact)?, vec![0.0f64; 601 * 601]);
+            for precision in [Precision::Single, Precision::Double] {
+                for (found, exact) in product(precision)?.iter().zip(&exact) {
+                    assert!((found.value - exact.value).abs() <= found.error + exact.error);
+                    assert!(precision == Precision::Single || found.error < 1e-9);
+                }
+            }
+            gram.square(&context, Precision::Double, &all, Strided::new(&mut square, 601))?;
+            for (line, exact) in square.chunks(601).zip(&exact) {
+                assert!((dot(line, &weights) - exact.value).abs() < 1e-10);
+            }
+        }
+        Ok(())
     }
 
     #[test]

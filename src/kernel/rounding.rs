@@ -1,6 +1,7 @@
 //! Bounds on the rounding error of Σⱼ wⱼ k(x, zⱼ) as the tile computes it.
 //!
-//! With u the roundoff, m a row's stored values and N its squared norm after scaling:
+//! With u the roundoff, m the longest chain of additions in a row's products, and N the row's squared
+//! norm after scaling:
 //!
 //! - An RBF value has relative error at most u·(e(x) + e(z)) with e = (κm + 6)·N·ln 2, from the
 //!   expanded form of the distance. κ is ½, or 1 where the norm is summed in the same precision.
@@ -25,6 +26,8 @@ use crate::simd::{MOST_LANES, Real, vectorized};
 const FIXED_ROUNDINGS: f64 = 12.0;
 /// The roundings that any float64 evaluation of a term may make, the caller's own check included.
 pub const FLOORS: f64 = 4.0;
+/// Float32 adds a dense row's terms in runs of this many, and then adds the runs.
+pub(super) const RUN_TERMS: usize = 96;
 /// The bounds are first-order. They hold, with [`SECOND_ORDER`], up to this relative error.
 const FIRST_ORDER_LIMIT: f64 = 0.04;
 const SECOND_ORDER: f64 = 1.1;
@@ -116,7 +119,10 @@ pub fn weighted_sum(precision: Precision, values: &[f64], weights: &[f64]) -> Es
 /// A row's part in the error of a kernel value, in roundings.
 #[inline(always)]
 fn roundings<T: Real>(kernel: Kernel, size: Size) -> f64 {
-    let terms = f64::from(size.terms);
+    let terms = f64::from(match T::IS_SINGLE && size.dense {
+        true => size.terms.min(RUN_TERMS as u32 + size.terms.div_ceil(RUN_TERMS as u32)),
+        false => size.terms,
+    });
     match kernel {
         Kernel::Rbf { .. } => {
             let share = if T::IS_SINGLE { 0.5 } else { 1.0 };

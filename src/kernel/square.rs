@@ -6,14 +6,20 @@
 use std::ops::Range;
 
 use super::symmetry::{by_halves, mirror};
-use super::{Gram, Precision, Strided};
+use super::{Gram, Precision, Strided, entry_cost};
 use crate::Result;
+use crate::data::ranges;
 use crate::memory::Buffer;
 use crate::runtime::Context;
 use crate::simd::Real;
 
 /// The cost of an entry that the tile does not compute, in multiply-adds.
 const UNTILED_COST: usize = 128;
+/// From this cost, an entry is mirrored sooner than the tile computes it.
+const MIRRORED_COST: usize = 256;
+/// Such a square has up to so many bands, each a multiple of so many columns.
+const BANDS: usize = 8;
+const BAND_COLUMNS: usize = 64;
 
 /// The float64 block of one class with itself.
 pub struct Square {
@@ -39,7 +45,7 @@ impl Gram<'_> {
                 let members = Vec::from_iter(class.clone());
                 let mut values = Buffer::zeroed(members.len().pow(2))?;
                 let out = Strided::new(&mut values, members.len());
-                self.block(context, Precision::Double, &members, &members, out)?;
+                self.tiled_square(context, Precision::Double, &members, out)?;
                 Ok(Square { class, values })
             })?;
         Ok(())
@@ -59,7 +65,7 @@ impl Gram<'_> {
             });
         }
         let Some([upper, lower]) = self.shared_pair(members) else {
-            return self.block(context, precision, members, members, out);
+            return self.tiled_square(context, precision, members, out);
         };
         let (split, stride) = (upper.class.len(), out.stride);
         let out = &mut out.values[..members.len() * stride];
@@ -68,6 +74,31 @@ impl Gram<'_> {
         let between = Strided::new(&mut out[split * stride..], stride);
         self.block(context, precision, &members[split..], &members[..split], between)?;
         mirror(context, Strided::new(out, stride), 0..split)
+    }
+
+    /// Where an entry costs more than its copy, computes bands of columns from the diagonal down,
+    /// and mirrors them.
+    fn tiled_square<T: Real>(
+        &self,
+        context: &Context,
+        precision: Precision,
+        members: &[u32],
+        Strided { values, stride }: Strided<T>,
+    ) -> Result<()> {
+        let cost = self.evaluator().map_or(0, |evaluator| entry_cost(&evaluator.prepared.layout));
+        let bands = if cost >= MIRRORED_COST { BANDS } else { 1 };
+        let width = members.len().div_ceil(bands).next_multiple_of(BAND_COLUMNS).max(1);
+        for band in ranges(members.len(), width) {
+            let end = values.len().min(members.len() * stride);
+            let lines = &mut values[band.start * stride..end];
+            let (rows, out) =
+                (&members[band.start..], Strided::new(&mut lines[band.start..], stride));
+            self.block(context, precision, rows, &members[band.clone()], out)?;
+            if band.end < members.len() {
+                mirror(context, Strided::new(lines, stride), band)?;
+            }
+        }
+        Ok(())
     }
 
     /// The squares of two classes, if `members` are exactly the rows of one and then of the other.

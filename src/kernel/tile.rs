@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::rounding::RUN_TERMS;
 use super::{Kernel, Weights};
 use crate::Result;
 use crate::data::{Panel, Panels, Row};
@@ -61,25 +62,34 @@ impl<T: Real> Sink<T> for Entries<'_, T> {
 }
 
 /// Adds the weighted values, and their mass, to two vectors of running sums for each row.
-pub struct Sums<'a, T> {
-    pub weights: &'a [T],
-    pub masses: &'a [T],
-    pub relative_mass: bool,
-    pub sums: &'a mut [T],
+pub struct Sums<'a, 'b, T> {
+    weights: &'a [T],
+    masses: &'a [T],
+    relative_mass: bool,
+    sums: &'a mut [T],
+    by_column: Option<ColumnSums<'b, T>>,
 }
 
-impl<'a, T: Real> Sums<'a, T> {
-    pub fn new(kernel: Kernel, weights: &'a Weights<T>, sums: &'a mut [T]) -> Self {
-        Self {
-            weights: &weights.values,
-            masses: &weights.masses,
-            relative_mass: kernel.is_rbf(),
-            sums,
-        }
+/// The sums and masses of the transposed product, one for each column.
+pub struct ColumnSums<'a, T> {
+    pub row_weights: &'a Weights<T>,
+    pub sums: &'a mut [T],
+    pub masses: &'a mut [T],
+}
+
+impl<'a, 'b, T: Real> Sums<'a, 'b, T> {
+    pub fn new(
+        kernel: Kernel,
+        weights: &'a Weights<T>,
+        sums: &'a mut [T],
+        by_column: Option<ColumnSums<'b, T>>,
+    ) -> Self {
+        let (weights, masses) = (&weights.values[..], &weights.masses[..]);
+        Self { weights, masses, relative_mass: kernel.is_rbf(), sums, by_column }
     }
 }
 
-impl<T: Real> Sink<T> for Sums<'_, T> {
+impl<T: Real> Sink<T> for Sums<'_, '_, T> {
     #[inline(always)]
     fn put<S: Simd, const N: usize>(
         &mut self,
@@ -99,6 +109,19 @@ impl<T: Real> Sink<T> for Sums<'_, T> {
         }
         store::<T, S>(sum + load(simd, sums, 0), sums, 0);
         store::<T, S>(mass, sums, lanes);
+        // The first test is a constant, which keeps the second out of float32's loop.
+        if !T::IS_SINGLE
+            && let Some(ColumnSums { row_weights, sums, masses }) = &mut self.by_column
+        {
+            let weight = splat(simd, row_weights.values[row]);
+            let part = splat(simd, row_weights.masses[row]);
+            for (index, value) in values.into_iter().enumerate() {
+                let at = first + index * lanes;
+                store::<T, S>(value.mul_add(weight, load(simd, sums, at)), sums, at);
+                let mass = if self.relative_mass { value * part } else { part };
+                store::<T, S>(mass + load(simd, masses, at), masses, at);
+            }
+        }
     }
 }
 
@@ -277,20 +300,47 @@ impl<T: Real> Tile<'_, T> {
     }
 }
 
+/// Float32 sums a long row in runs, which keeps the bound on its error small.
 #[inline(always)]
 fn dense_products<T: Real, S: Simd, const R: usize, const N: usize>(
     simd: S,
     rows: &[Row<T>; R],
     panel: Panel<T>,
 ) -> [[Vector<T, S>; N]; R] {
-    let lanes = lanes_at::<T, S>(simd);
-    let depth = panel.values.len() / (N * lanes);
+    let depth = panel.values.len() / (N * lanes_at::<T, S>(simd));
+    if !T::IS_SINGLE || depth <= RUN_TERMS {
+        return dense_run(simd, rows, panel, 0..depth);
+    }
+    let mut totals = [[constant::<T, S>(simd, 0.0); N]; R];
+    let mut start = 0;
+    while start < depth {
+        let end = depth.min(start + RUN_TERMS);
+        let sums = dense_run::<T, S, R, N>(simd, rows, panel, start..end);
+        for (totals, sums) in totals.iter_mut().zip(sums) {
+            for (total, sum) in totals.iter_mut().zip(sums) {
+                *total += sum;
+            }
+        }
+        start = end;
+    }
+    totals
+}
+
+/// The part of the products that these slots make.
+#[inline(always)]
+fn dense_run<T: Real, S: Simd, const R: usize, const N: usize>(
+    simd: S,
+    rows: &[Row<T>; R],
+    panel: Panel<T>,
+    slots: Range<usize>,
+) -> [[Vector<T, S>; N]; R] {
+    let (lanes, depth) = (lanes_at::<T, S>(simd), slots.len());
     let mut values = [&[][..]; R];
     for (values, row) in values.iter_mut().zip(rows) {
-        *values = &row.values[..depth];
+        *values = &row.values[slots.start..][..depth];
     }
     let mut sums = [[constant::<T, S>(simd, 0.0); N]; R];
-    let mut rest = panel.values;
+    let mut rest = &panel.values[slots.start * N * lanes..];
     for slot in 0..depth {
         let columns: [_; N] = load_all(simd, rest);
         rest = &rest[N * lanes..];
