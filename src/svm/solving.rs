@@ -21,6 +21,8 @@ const TIGHTENING_STEPS: u64 = 500_000;
 /// A stalled solve is rescued if its violation, with rounding, is over this share of the targets'
 /// spread.
 const ROUGH_VIOLATION: f64 = 0.02;
+/// A row is outlying if its k(x, x) is this many times the median.
+const OUTLYING: f64 = 1e4;
 
 /// Fits machines on one list of rows.
 pub struct Trainer<'a> {
@@ -189,20 +191,11 @@ impl Trainer<'_> {
             return Ok(stalled);
         }
         let (gram, spread) = (&self.solver.setup.gram, stalled.posed.spread);
-        let curvatures: Vec<f64> = self
-            .solver
-            .scores
-            .members()
-            .iter()
-            .map(|&i| formulation.c() * gram.diagonal(i).abs())
-            .collect();
+        let curvature = |&member: &u32| formulation.c() * gram.diagonal(member).abs();
+        let curvatures = levelled(self.solver.scores.members().iter().map(curvature).collect());
         let capped = |cap: f64| {
-            Vec::from_iter(
-                weights
-                    .iter()
-                    .zip(&curvatures)
-                    .map(|(w, curvature)| w * (cap / curvature).min(1.0)),
-            )
+            let capped = |(weight, curvature): (&f64, &f64)| weight * (cap / curvature).min(1.0);
+            Vec::from_iter(weights.iter().zip(&curvatures).map(capped))
         };
         let cap = ROUGH_VIOLATION * spread / (f64::EPSILON * weights.iter().sum::<f64>());
         let capped_rows = curvatures.iter().filter(|&&curvature| curvature > cap).count();
@@ -288,4 +281,13 @@ impl Trainer<'_> {
         solved.set_certificate(certificate);
         Ok(solved)
     }
+}
+
+/// Raises each ordinary value to the largest of them. Ordinary rows then share one cap, and so keep
+/// their weights relative to one another.
+fn levelled(values: Vec<f64>) -> Vec<f64> {
+    let median = *values.clone().select_nth_unstable_by(values.len() / 2, f64::total_cmp).1;
+    let ordinary = values.iter().copied().filter(|&value| value <= OUTLYING * median);
+    let level = ordinary.fold(0.0, f64::max);
+    values.into_iter().map(|value| value.max(level)).collect()
 }
