@@ -1,7 +1,8 @@
 //! What the methods cost, in rough CPU cycles. Only the ratios matter.
 
-use super::Plan;
 use super::tuning::*;
+use super::{Plan, Work};
+use crate::kernel::Precision;
 
 /// The cycles for one multiply-add in a large dense product or factorisation.
 const DENSE_CYCLES: f64 = 0.09;
@@ -27,6 +28,19 @@ pub fn active_set(len: usize, free: usize) -> f64 {
     let step = 500.0 + 3.0 * len + free * (40.0 + free / 2.0 + len / 5.0);
     // Beside the free variables that must leave, a share of all may have yet to enter.
     free * free * (20.0 + free / 18.0) + (10.0 + free / 2.0 + len / 2.0) * step
+}
+
+/// The steps that a block of so many variables has taken, but for Newton's.
+pub fn block_steps(work: Work, len: usize, precision: Precision) -> f64 {
+    let row_bytes = len * if precision == Precision::Single { 4 } else { 8 };
+    work.smo_steps as f64 * smo_step(row_bytes)
+        + (work.gradient_steps + work.active_set_steps) as f64 * gradient_step(len, len / 2)
+}
+
+/// Newton steps on a block: its factor, and the entries of the inverse that its bounds need.
+pub fn newton_block(len: usize) -> f64 {
+    let len = len as f64;
+    len * len * (60.0 + DENSE_CYCLES * len / 4.0)
 }
 
 /// Whether the outer product of a vector with so many nonzeros among `len` entries is cheaper entry
@@ -56,6 +70,11 @@ pub struct LinearSize {
 }
 
 impl Plan {
+    /// Updating so many rows' scores in float64, after so many coefficients have changed.
+    pub fn update_cycles(&self, rows: usize, changes: usize) -> f64 {
+        rows as f64 * changes as f64 * self.profile.entry_cost as f64 * DENSE_CYCLES
+    }
+
     /// One row's product with a vector, or its addition to one.
     pub fn row_cycles(&self) -> f64 {
         30.0 + self.profile.row_terms as f64 * if self.profile.sparse { 2.0 } else { 0.4 }

@@ -18,7 +18,7 @@ mod work;
 
 use std::fmt;
 
-pub use pace::{BlockPlan, Pace, Round};
+pub use pace::{BlockPlan, Filling, Pace, Round};
 pub use profile::{Profile, Shape};
 pub use settings::{Goal, Method, Settings, Status};
 use tuning::*;
@@ -123,8 +123,11 @@ impl Plan {
     }
 
     fn workspace_bytes(&self, rows: usize) -> usize {
-        let block = self.largest_block(rows * self.profile.shape.per_row);
-        self.cache_bytes(rows) + BLOCK_ENTRY_BYTES * block * block
+        let variables = rows * self.profile.shape.per_row;
+        let (block, newton) =
+            (self.largest_block(variables), self.largest_newton_block().min(variables));
+        self.cache_bytes(rows)
+            + (BLOCK_ENTRY_BYTES * block * block).max(NEWTON_ENTRY_BYTES * newton * newton)
     }
 
     /// Whether a kernel value is cheaper to keep than to compute again.
@@ -159,11 +162,28 @@ impl Plan {
         if used { whole_matrix.min(self.cache_share) } else { 0 }
     }
 
-    /// The most variables in a block.
-    fn largest_block(&self, variables: usize) -> usize {
-        // Without a cache, its share of the memory is free for the block.
+    /// The memory for a problem's block. Without a cache, that one's share is free for it.
+    fn block_bytes(&self) -> usize {
         let spare = if self.profile.entry_cost >= CACHE_COST { 0 } else { self.cache_share };
-        let affordable = (spare / BLOCK_ENTRY_BYTES).isqrt().max(MODEST_BLOCK);
+        let alone = self.profile.shape.problems == 1;
+        let modest = BLOCK_ENTRY_BYTES * MODEST_BLOCK * MODEST_BLOCK;
+        if alone { spare.saturating_add(BLOCK_ALLOWANCE) } else { spare.max(modest) }
+    }
+
+    /// The most variables in a block that gets Newton steps.
+    fn largest_newton_block(&self) -> usize {
+        (self.block_bytes() / NEWTON_ENTRY_BYTES).isqrt()
+    }
+
+    /// A history has a record for each step, and the textbook method takes only its own.
+    fn allows_newton_blocks(&self) -> bool {
+        let Settings { method, block_size, history, .. } = self.settings;
+        block_size.is_none() && !history && !matches!(method, Method::PlainGradient { .. })
+    }
+
+    /// The most variables in any other block.
+    fn largest_block(&self, variables: usize) -> usize {
+        let affordable = (self.block_bytes() / BLOCK_ENTRY_BYTES).isqrt();
         let wanted = (variables / ROWS_PER_VARIABLE).clamp(2 * SMO_BLOCK, LARGEST_BLOCK);
         affordable.min(wanted).min(variables)
     }

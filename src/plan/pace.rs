@@ -1,7 +1,7 @@
 //! The size and kind of each round's block, adapted to how the earlier rounds went.
 
 use super::tuning::*;
-use super::{Method, Plan};
+use super::{Method, Plan, cost};
 use crate::kernel::{Kernel, Precision};
 
 /// How a round went.
@@ -11,12 +11,26 @@ pub struct Round {
     pub variables: usize,
     pub moved: usize,
     pub steps: u64,
+    /// What its first-order steps cost.
+    pub cycles: f64,
     /// The gap before it.
     pub gap: f64,
     pub used_active_set: bool,
+    pub newton_failed: bool,
     /// The whole problem's free variables afterwards.
     pub free: usize,
     pub active_rows: usize,
+}
+
+/// What fills a block beside its violators.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Filling {
+    /// The last block's free variables.
+    LastBlock,
+    /// The neighbours of the worst violator.
+    Neighbours,
+    /// All free variables, and the others nearest to leaving their bounds.
+    Margin,
 }
 
 /// What the next block is to be.
@@ -26,8 +40,9 @@ pub struct BlockPlan {
     pub size: usize,
     /// How many of them are new violators.
     pub violators: usize,
-    /// Whether the others are the neighbours of the worst violator, or the last block's free ones.
-    pub neighbours: bool,
+    pub filling: Filling,
+    /// If it is to get Newton steps, the most multipliers that they have memory for.
+    pub newton: Option<usize>,
     /// The share of the gap to which it is solved.
     pub gap_share: f64,
     /// The multiple of the active-set method's cost that a first-order method may spend on it.
@@ -39,12 +54,18 @@ pub struct Pace {
     largest: usize,
     by_gradient: bool,
     last_moved: usize,
-    /// Whether blocks have proved ill-conditioned.
+    /// Whether blocks have taken many steps, so that larger ones repay.
     hard: bool,
     used_active_set: bool,
     /// The columns that updates have taken since rows were last shrunk.
     columns_since_shrinking: usize,
     crowding: Crowding,
+    free: usize,
+    /// Whether first-order steps have proved so slow that Newton steps repay, and how often those
+    /// have failed.
+    ill_conditioned: bool,
+    newton_failures: u32,
+    wants_smaller_box: bool,
 }
 
 impl Pace {
@@ -58,15 +79,23 @@ impl Pace {
             used_active_set: false,
             columns_since_shrinking: usize::MAX,
             crowding: Crowding::default(),
+            free: 0,
+            ill_conditioned: false,
+            newton_failures: 0,
+            wants_smaller_box: false,
         }
     }
 
     pub fn next(&self, active_rows: usize) -> BlockPlan {
-        let named = self.plan.settings.method != Method::Auto && !self.used_active_set;
-        let patience = if named { NAMED_SOLVER_PATIENCE } else { 1.0 };
+        let patience = self.patience();
         let gap_share = if self.by_gradient { GRADIENT_SHARE } else { SMO_SHARE };
+        let (filling, newton) = (Filling::LastBlock, None);
         if let Some(size) = self.plan.settings.block_size.map(|size| size.max(4)) {
-            return BlockPlan { size, violators: size / 2, neighbours: false, gap_share, patience };
+            return BlockPlan { size, violators: size / 2, filling, newton, gap_share, patience };
+        } else if self.is_ill_conditioned()
+            && let Some(block) = self.newton_block(active_rows)
+        {
+            return block;
         }
         let size = match (self.hard, self.by_gradient) {
             (false, true) => GRADIENT_BLOCK,
@@ -75,17 +104,68 @@ impl Pace {
         };
         let size = size.min(self.largest);
         let neighbours = self.plan.profile.kernel.is_rbf() && self.crowding.wants_neighbours();
-        // So many violators make a block that costs about as much as the round's passes.
-        let entry_cost = self.plan.profile.entry_cost.max(16) as f64;
-        let balanced = (active_rows as f64 * ROW_OVERHEAD / entry_cost).sqrt() as usize;
+        let balanced = self.balanced_violators(active_rows);
         let most = if self.hard || neighbours { size / 8 } else { size / 2 };
         let violators = balanced.max(self.last_moved).min(most).max(FEWEST_VIOLATORS);
-        BlockPlan { size, violators, neighbours, gap_share, patience }
+        let filling = if neighbours { Filling::Neighbours } else { filling };
+        BlockPlan { size, violators, filling, newton, gap_share, patience }
+    }
+
+    fn patience(&self) -> f64 {
+        let named = self.plan.settings.method != Method::Auto && !self.used_active_set;
+        if named { NAMED_SOLVER_PATIENCE } else { 1.0 }
+    }
+
+    /// The free variables, and the bound ones that are to join them in a block.
+    fn newton_size(&self) -> usize {
+        self.free + (NEWTON_CANDIDATES * self.free as f64) as usize + 2 * FEWEST_VIOLATORS
+    }
+
+    /// Whether blocks are so slow that a cold start should give way to one from a smaller box.
+    pub fn wants_smaller_box(&self) -> bool {
+        self.wants_smaller_box
+    }
+
+    /// The block for Newton steps, if all free variables fit in one.
+    fn newton_block(&self, active_rows: usize) -> Option<BlockPlan> {
+        let largest = self.plan.largest_newton_block();
+        (self.free + FEWEST_VIOLATORS <= largest).then(|| BlockPlan {
+            size: largest
+                .min(self.newton_size().max(self.free + self.balanced_violators(active_rows))),
+            violators: FEWEST_VIOLATORS,
+            filling: Filling::Margin,
+            newton: Some((MULTIPLIER_SHARE * largest as f64) as usize),
+            gap_share: SMO_SHARE,
+            patience: 1.0,
+        })
+    }
+
+    /// So many violators make a block that costs about as much as the round's passes.
+    fn balanced_violators(&self, active_rows: usize) -> usize {
+        let entry_cost = self.plan.profile.entry_cost.max(16) as f64;
+        (active_rows as f64 * ROW_OVERHEAD / entry_cost).sqrt() as usize
+    }
+
+    /// Whether blocks get Newton steps, as long as one holds all free variables.
+    pub fn is_ill_conditioned(&self) -> bool {
+        self.ill_conditioned && self.newton_failures < MOST_NEWTON_FAILURES
+    }
+
+    /// Begins with Newton steps, from a point with so many free variables.
+    pub fn expect_ill_conditioning(&mut self, free: usize) {
+        (self.ill_conditioned, self.hard, self.free) = (true, true, free);
+    }
+
+    /// Whether the next round has Newton steps that cost more than updating so many rows.
+    pub fn updates_are_cheap(&self, rows: usize) -> bool {
+        let size = self.newton_size().min(self.plan.largest_newton_block());
+        self.next(rows).newton.is_some()
+            && self.plan.update_cycles(rows, size) < cost::newton_block(size)
     }
 
     pub fn record(&mut self, round: Round) {
-        let Round { variables, moved, steps, gap, used_active_set, free, active_rows } = round;
-        self.last_moved = moved;
+        let Round { variables, moved, steps, gap, used_active_set, free, active_rows, .. } = round;
+        (self.last_moved, self.free) = (moved, free);
         self.used_active_set |= used_active_set;
         // A round's own passes count as a few columns, so that small rounds shrink too.
         self.columns_since_shrinking = self.columns_since_shrinking.saturating_add(moved + 16);
@@ -96,6 +176,12 @@ impl Pace {
             true => variables >= GRADIENT_BLOCK && self.used_active_set,
             false => variables >= SMO_BLOCK && slow,
         };
+        self.newton_failures += u32::from(round.newton_failed);
+        if slow && variables >= FEWEST_NEWTON_VARIABLES && self.plan.allows_newton_blocks() {
+            let share = round.cycles / (self.patience() * cost::newton_block(self.newton_size()));
+            self.ill_conditioned |= share > NEWTON_SHARE;
+            self.wants_smaller_box |= share > CONTINUATION_SHARE && variables >= SMO_BLOCK / 2;
+        }
     }
 
     /// Whether this round should look for rows to shrink. Shrinking empties the cache, so it

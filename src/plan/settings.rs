@@ -70,6 +70,12 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// The goal of a solve that only guides one with this goal.
+    pub fn as_guide(self) -> Self {
+        let tol = if self.certify { super::tuning::GUIDE_TOLS * self.tol } else { self.tol };
+        Self { tol, certify: false, ..self }
+    }
+
     /// The same goal with the steps that remain after so many.
     pub fn after(self, steps: u64) -> Self {
         Self { max_steps: self.max_steps.saturating_sub(steps), ..self }

@@ -17,6 +17,9 @@ pub const CELL_ROWS: usize = 10_000;
 pub const CELL_FEATURES: usize = 256;
 /// The memory for one entry of a block at most: its float64 value, and its share of a factor.
 pub const BLOCK_ENTRY_BYTES: usize = 12;
+/// The same with Newton steps, which keep multipliers for up to this share of the largest block.
+pub const NEWTON_ENTRY_BYTES: usize = 17;
+pub const MULTIPLIER_SHARE: f64 = 0.45;
 /// The memory that blocks may take beyond the cache's budget.
 pub const BLOCK_ALLOWANCE: usize = 32 << 20;
 
@@ -58,6 +61,28 @@ pub const SWEEPS_PER_DIGIT: f64 = 3.0;
 /// From then on one round in so many still takes scattered violators, which even out the level.
 pub const SCATTERED_EVERY: u32 = 3;
 
+// Newton steps on blocks
+
+/// They begin once a round's first-order steps cost this share of them. They take far fewer rounds,
+/// and share their work among threads.
+pub const NEWTON_SHARE: f64 = 0.12;
+/// On a smaller block the active-set method is as fast.
+pub const FEWEST_NEWTON_VARIABLES: usize = 256;
+/// The variables on a bound in such a block, at most, for each free one. More make fewer rounds,
+/// each of which costs the cube of the block's size.
+pub const NEWTON_CANDIDATES: f64 = 0.3;
+/// They are given up after so many failures, as on an indefinite kernel.
+pub const MOST_NEWTON_FAILURES: u32 = 2;
+
+// Starts from a smaller box
+
+/// A cold solve starts again once a round's first-order steps cost this share of Newton steps,
+pub const CONTINUATION_SHARE: f64 = 0.05;
+/// unless its gap is already under this share of the first.
+pub const CONTINUATION_GAP: f64 = 0.3;
+/// The box is this many times smaller, a power of two. More makes fewer solves from worse starts.
+pub const CONTINUATION_FACTOR: f64 = 16.0;
+
 // Shrinking and precision
 
 /// A pass to find rows to shrink pays once the updates have taken so many columns.
@@ -81,12 +106,15 @@ pub const TIGHT_BOUND_EXCESS: f64 = 32.0;
 pub const SUBSAMPLE_ROWS: usize = 2500;
 /// A subsample takes one row in so many.
 pub const THINNING: u32 = 4;
-/// It is solved to so many `tol`s; its sampling error is larger still.
-pub const SUBSAMPLE_TOLS: f64 = 50.0;
+/// It is solved to so many `tol`s, as is a problem in a smaller box. Its sampling error is larger
+/// still.
+pub const GUIDE_TOLS: f64 = 300.0;
 /// It pays if it has fewer free support vectors than this for each bound one.
 pub const FREE_ODDS: f64 = 1.1;
 /// Those odds rise by about this factor with each further thinning.
 pub const ODDS_GROWTH: f64 = 2.8;
+/// A subsample that has been thinned more often than this is too small to rule out the larger ones.
+pub const TELLING_DEPTH: i32 = 1;
 /// The band's size, in units of √(free × support vectors), with at least so many counted free.
 pub const BAND_WIDTH: f64 = 3.0;
 pub const BAND_LEAST_FREE: usize = 16;
@@ -108,6 +136,10 @@ pub const COORDINATE_LIMIT: f64 = 3.0;
 pub const CHECK_FALL: f64 = 0.01;
 /// It shrinks a variable whose score presses it onto its bound by this share of the gap.
 pub const SHRINK_MARGIN: f64 = 0.5;
+/// After a pass, it visits again the rows that gained this many times the mean, and does so for at
+/// most so many passes' worth of visits.
+pub const REVISITED_GAIN: f64 = 1.0;
+pub const MOST_REVISITS: usize = 2;
 /// The weight of the equality's penalty in coordinate descent, as a share of the mean squared
 /// norm. More holds the sum tighter and shortens each step.
 pub const EQUALITY_PENALTY: f64 = 0.05;
@@ -149,7 +181,3 @@ pub const FEWEST_JUDGED_ROWS: usize = 96;
 pub const MOST_JUDGED_ROWS: usize = 4096;
 /// Multiply-adds in a second on a slow core, from which that number of rows is chosen.
 pub const SLOW_RATE: f64 = 1e10;
-/// After a pass, it visits again the rows that gained this many times the mean, and does so for at
-/// most so many passes' worth of visits.
-pub const REVISITED_GAIN: f64 = 1.0;
-pub const MOST_REVISITS: usize = 2;

@@ -31,6 +31,7 @@ counts! {
     solves: "solves",
     problems_with_cells: "problems with distant cells",
     subsample_starts: "subsample starts",
+    continuations: "starts from a smaller C",
     coordinate_passes: "coordinate passes",
     newton_steps: "Newton steps",
     conjugate_steps: "conjugate-gradient steps",

@@ -8,6 +8,7 @@
 use super::iterate::{Extremes, Freedom, Iterate};
 use super::{MOST_GROUPS, Problem};
 use crate::kernel::{Estimate, Precision};
+use crate::plan::tuning::BOUND_EXCESS;
 use crate::runtime::Context;
 use crate::{Error, Result};
 
@@ -16,6 +17,7 @@ const NEGLIGIBLE: f64 = 1e-6;
 /// The error that may remain in the score of a free row, as a share of `tol`.
 const FREE_ERROR: f64 = 0.01;
 /// Up to this many support vectors, all are recomputed, which makes the objective exact too.
+/// Past that, those are whose real error is likely to exceed `tol`.
 const FEW_SUPPORT_VECTORS: usize = 512;
 
 /// A group's multiplier, and the scores that enclose it.
@@ -171,7 +173,8 @@ impl Certificate {
             let may_be_extreme = (freedom.can_rise() & (score + error >= top))
                 | (freedom.can_fall() & (score - error <= bottom));
             let affects_level = freedom.is_free() & (error > FREE_ERROR * tol);
-            let affects_objective = all_support & (iterate.beta()[v] != 0.0);
+            let is_coarse = error > BOUND_EXCESS * tol;
+            let affects_objective = (all_support | is_coarse) & (iterate.beta()[v] != 0.0);
             (may_be_extreme | affects_level | affects_objective) & (error > NEGLIGIBLE * tol)
         };
         let stale = (0..is_fresh.len() as u32).filter(|&row| !is_fresh[row as usize]);

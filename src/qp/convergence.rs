@@ -13,8 +13,25 @@ const MOST_STALLS: usize = 3;
 
 /// Alternates rounds and certificates until one of them settles how the solve ends.
 ///
-/// Fails with [`Error::OutOfTime`] at the context's deadline, and leaves a feasible iterate.
+/// With `may_restart`, it gives up if the problem proves ill-conditioned while the gap is still
+/// wide, and returns `None`. It fails with [`Error::OutOfTime`] at the context's deadline. The
+/// iterate is always left feasible.
 pub fn converge(
+    context: &Context,
+    rounds: &mut Rounds,
+    goal: Goal,
+    may_restart: bool,
+) -> Result<Option<(Certificate, Status)>> {
+    if may_restart
+        && !rounds.is_one_block()
+        && rounds.run_until_slow(context, goal.tol, goal.max_steps)?
+    {
+        return Ok(None);
+    }
+    certify_in_turn(context, rounds, goal).map(Some)
+}
+
+fn certify_in_turn(
     context: &Context,
     rounds: &mut Rounds,
     goal: Goal,
@@ -27,6 +44,7 @@ pub fn converge(
         let pause =
             rounds.run(context, early_target.take().unwrap_or(course.target), goal.max_steps)?;
         let gap = rounds.restore(context)?;
+        course.precision = rounds.precision;
         if pause == Pause::Reached && gap > course.target {
             continue;
         }

@@ -107,6 +107,11 @@ impl Problem {
         beta.chunks(self.per_row()).map(|row| row.iter().sum()).collect()
     }
 
+    /// Whether any row has a coefficient.
+    pub fn is_warm(&self, beta: &[f64]) -> bool {
+        beta.chunks(self.per_row()).any(|row| row.iter().sum::<f64>() != 0.0)
+    }
+
     pub fn count_free(&self, beta: &[f64]) -> usize {
         beta.iter().zip(&self.variables).filter(|(beta, v)| v.is_free(**beta)).count()
     }

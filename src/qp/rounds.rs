@@ -2,14 +2,14 @@
 
 use super::block::{self, Block, Ending, Record, Request, Step};
 use super::iterate::{Extremes, Freedom, Iterate};
-use super::neighbourhood;
-use super::working_set::{Violations, Wanted, free_levels};
+use super::neighbourhood::nearest;
+use super::working_set::{Violations, Wanted, free_levels, near_margin};
 use crate::Result;
 use crate::data::{gather, indices};
 use crate::kernel::{Precision, Strided};
 use crate::memory::Buffer;
-use crate::plan::tuning::SHRINK_SHARE;
-use crate::plan::{BlockPlan, Pace, Plan, Round};
+use crate::plan::tuning::{CONTINUATION_GAP, SHRINK_SHARE};
+use crate::plan::{BlockPlan, Filling, Pace, Plan, Round, cost};
 use crate::runtime::Context;
 use crate::simd::Real;
 
@@ -33,6 +33,15 @@ pub enum Pause {
     OutOfSteps,
 }
 
+/// What a round works toward.
+#[derive(Clone, Copy)]
+struct Aim {
+    target: f64,
+    max_steps: u64,
+    /// Whether the block is solved to float64's full precision, even if it meets the target.
+    full_precision: bool,
+}
+
 pub struct Rounds<'a, 'gram> {
     pub iterate: Iterate<'a, 'gram>,
     pub precision: Precision,
@@ -40,8 +49,8 @@ pub struct Rounds<'a, 'gram> {
     pub steps: u64,
     /// The course of the solve, if the settings ask for it.
     pub history: Vec<Record>,
+    pub pace: Pace,
     plan: &'a Plan,
-    pace: Pace,
     /// Memory for a block's matrix.
     matrix: &'a mut Buffer<u64>,
     /// The variables of the last block, violators first.
@@ -93,36 +102,64 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         let to_full_precision = self.is_one_block() && self.plan.full_precision;
         let mut exact_rounds = if to_full_precision { FULL_PRECISION_ROUNDS } else { 0 };
         loop {
-            context.check_interrupt()?;
-            let block_plan = self.pace.next(self.iterate.scores.active().len());
-            let violations = self.find_violations(context, block_plan)?;
-            if self.gap <= target && exact_rounds == 0 {
-                return Ok(Pause::Reached);
-            }
-            if let Some(pause) = self.obstacle(&violations, max_steps, stagnation.record(self.gap))
-            {
+            let aim = Aim { target, max_steps, full_precision: exact_rounds > 0 };
+            if let Some(pause) = self.round(context, aim, &mut stagnation)? {
                 return Ok(pause);
-            }
-            self.select(context, &violations, block_plan)?;
-            self.shrink(&violations.extremes);
-
-            let request = self.request(block_plan, target, max_steps, exact_rounds > 0);
-            let (variables, step) = match self.precision {
-                Precision::Single => {
-                    self.solve_block::<f32>(context, &violations.extremes, request)?
-                }
-                _ => self.solve_block::<f64>(context, &violations.extremes, request)?,
-            };
-            if step.ending == Ending::Ray {
-                return Ok(Pause::Ray);
-            }
-            let moved = self.apply(context, &variables, step)?;
-            if moved == 0 && self.gap > target && self.steps < max_steps {
-                context.check_interrupt()?;
-                return Ok(Pause::Stuck);
             }
             exact_rounds = exact_rounds.saturating_sub(1);
         }
+    }
+
+    /// Like [`Self::run`], but stops once blocks prove slow. Returns whether the solve had then
+    /// better start again from a smaller box.
+    pub fn run_until_slow(
+        &mut self,
+        context: &Context,
+        target: f64,
+        max_steps: u64,
+    ) -> Result<bool> {
+        let mut stagnation = Stagnation::new(self.patience());
+        let aim = Aim { target, max_steps, full_precision: false };
+        while !self.pace.wants_smaller_box() {
+            if self.round(context, aim, &mut stagnation)?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(self.gap > CONTINUATION_GAP * self.first_gap() && self.steps < max_steps)
+    }
+
+    fn round(
+        &mut self,
+        context: &Context,
+        aim: Aim,
+        stagnation: &mut Stagnation,
+    ) -> Result<Option<Pause>> {
+        context.check_interrupt()?;
+        let block_plan = self.pace.next(self.iterate.scores.active().len());
+        self.prepare_for_newton(context)?;
+        let violations = self.find_violations(context, block_plan)?;
+        if self.gap <= aim.target && !aim.full_precision {
+            return Ok(Some(Pause::Reached));
+        }
+        let obstacle = self.obstacle(&violations, aim.max_steps, stagnation.record(self.gap));
+        if obstacle.is_some() {
+            return Ok(obstacle);
+        }
+        self.select(context, &violations, block_plan)?;
+        self.shrink(&violations.extremes);
+
+        let request = self.request(block_plan, aim);
+        let (variables, step) = match self.block_precision(request) {
+            Precision::Single => self.solve_block::<f32>(context, &violations.extremes, request)?,
+            _ => self.solve_block::<f64>(context, &violations.extremes, request)?,
+        };
+        if step.ending == Ending::Ray {
+            return Ok(Some(Pause::Ray));
+        }
+        let moved = self.apply(context, &variables, step)?;
+        context.check_interrupt()?;
+        let stuck = moved == 0 && self.gap > aim.target && self.steps < aim.max_steps;
+        Ok(stuck.then_some(Pause::Stuck))
     }
 
     /// Makes all rows active, and returns their gap.
@@ -155,6 +192,24 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         } else {
             50 + 8 * variables / self.pace.next(variables).violators
         }
+    }
+
+    /// Where a round with Newton steps costs far more than updating all rows in float64, does that
+    /// from now on. Rounding errors and shrunk rows would both cost further such rounds.
+    fn prepare_for_newton(&mut self, context: &Context) -> Result<()> {
+        let scores = &mut *self.iterate.scores;
+        if !self.pace.updates_are_cheap(scores.members().len()) {
+            return Ok(());
+        } else if self.precision > Precision::Single {
+            return scores.restore(context, self.precision);
+        }
+        self.precision = Precision::Double;
+        scores.refresh(context, self.precision)
+    }
+
+    /// A factor needs its block in float64.
+    fn block_precision(&self, request: Request) -> Precision {
+        self.precision.max(request.newton.map_or(Precision::Single, |_| Precision::Double))
     }
 
     /// Finds the gap of the active rows, and the violators for the next block.
@@ -194,8 +249,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         }
     }
 
-    /// Chooses the next block: the violators, and then either the neighbours of the worst one or
-    /// the last block's free variables.
+    /// Chooses the next block: the violators, and then the plan's filling.
     fn select(
         &mut self,
         context: &Context,
@@ -206,21 +260,15 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
             self.block = indices(self.marks.len());
             return Ok(());
         };
-        let mut others = std::mem::take(&mut self.block);
-        if plan.neighbours {
-            let (centre, room) =
-                (violations.worst(self.count), plan.size.saturating_sub(plan.violators));
-            others = neighbourhood::nearest(
-                context,
-                &self.iterate,
-                self.precision,
-                levels,
-                centre,
-                room,
-            )?;
-            self.iterate.scores.work.neighbourhoods += 1;
-        } else {
-            others.retain(|&v| self.iterate.freedom(v as usize).is_free());
+        let (iterate, mut others) = (&mut self.iterate, std::mem::take(&mut self.block));
+        match plan.filling {
+            Filling::LastBlock => others.retain(|&v| iterate.freedom(v as usize).is_free()),
+            Filling::Margin => others = near_margin(iterate, levels, plan.size),
+            Filling::Neighbours => {
+                let (centre, room) = (violations.worst(self.count), plan.size - plan.violators);
+                others = nearest(context, iterate, self.precision, levels, centre, room)?;
+                iterate.scores.work.neighbourhoods += 1;
+            }
         }
         let is_new = |v: &u32| !std::mem::replace(&mut self.marks[*v as usize], true);
         let candidates = violations.violators.iter().copied().chain(others);
@@ -233,6 +281,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
     /// The block's rows stay active, since it is built from their scores and kept columns.
     fn shrink(&mut self, extremes: &[Extremes]) {
         if self.is_one_block()
+            || self.pace.updates_are_cheap(self.iterate.scores.members().len())
             || !self.pace.take_shrinking_turn(self.iterate.scores.cache_holds_most())
         {
             return;
@@ -259,15 +308,10 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         }
     }
 
-    fn request(
-        &self,
-        plan: BlockPlan,
-        target: f64,
-        max_steps: u64,
-        full_precision: bool,
-    ) -> Request {
+    fn request(&self, plan: BlockPlan, Aim { target, max_steps, full_precision }: Aim) -> Request {
         Request {
             method: self.plan.settings.method,
+            newton: plan.newton,
             tolerance: match self.is_one_block() {
                 true => target.max(f64::EPSILON * self.gap),
                 false => (0.5 * target).max(plan.gap_share * self.gap),
@@ -287,13 +331,14 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         extremes: &[Extremes],
         request: Request,
     ) -> Result<(Vec<u32>, Step)> {
+        let precisions = [self.block_precision(request), self.precision];
         let (iterate, mut variables) = (&mut self.iterate, self.block.clone());
         variables.sort_unstable_by_key(|&v| (iterate.freedom(v as usize).group(), v));
         let problem = iterate.problem;
         let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
         let (height, stride) = block::matrix_shape(rows.len(), problem.has_equality());
         let matrix = self.matrix.reuse::<T>(height * stride)?;
-        iterate.scores.square(context, self.precision, &rows, Strided::new(matrix, stride))?;
+        iterate.scores.square(context, precisions, &rows, Strided::new(matrix, stride))?;
 
         // Scores near zero lose the fewest digits, and with an equality a constant is immaterial.
         let centre = |v: usize| match problem.has_equality() {
@@ -325,6 +370,8 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
             variables: variables.len(),
             moved,
             steps: step.steps,
+            cycles: cost::block_steps(step.work, variables.len(), self.precision),
+            newton_failed: step.newton_failed,
             gap: self.gap,
             used_active_set: step.used_active_set,
             free: self.iterate.free(),

@@ -7,7 +7,7 @@ use super::MOST_GROUPS;
 use super::iterate::{CASES, Extremes, Freedom, Iterate};
 use crate::Result;
 use crate::data::scramble;
-use crate::plan::tuning::SELECTION_CHANCE;
+use crate::plan::tuning::{FEWEST_VIOLATORS, SELECTION_CHANCE};
 use crate::runtime::Context;
 
 /// Rows in one task of a scan.
@@ -99,6 +99,31 @@ pub fn free_levels(iterate: &Iterate, block: &[u32]) -> Option<Vec<f64>> {
         (*sum, *count) = (*sum + iterate.score(v), *count + 1.0);
     }
     sums.into_iter().map(|(sum, count)| (count > 0.0).then(|| sum / count)).collect()
+}
+
+/// At most `count` active variables: the free ones, then the violators, worst first, and then as many
+/// again of those nearest to violating.
+pub fn near_margin(iterate: &Iterate, levels: &[f64], count: usize) -> Vec<u32> {
+    let violation = |v: usize| {
+        let freedom = iterate.freedom(v);
+        let excess = iterate.score(v) - levels[freedom.group()];
+        match (freedom.can_rise(), freedom.can_fall()) {
+            (true, true) => Some((f64::INFINITY, v as u32)),
+            (false, false) => None,
+            (rises, _) => Some((if rises { excess } else { -excess }, v as u32)),
+        }
+    };
+    let variables = iterate.scores.active().iter().flat_map(|&row| iterate.problem.of_row(row));
+    let mut ranked: Vec<(f64, u32)> = variables.filter_map(violation).collect();
+    let violators = ranked.iter().filter(|entry| entry.0 > 0.0 && entry.0.is_finite()).count();
+    let count = count.min(iterate.free() + 2 * violators + FEWEST_VIOLATORS);
+    let worst_first = |a: &(f64, u32), b: &(f64, u32)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+    if count < ranked.len() {
+        ranked.select_nth_unstable_by(count, worst_first);
+        ranked.truncate(count);
+    }
+    ranked.sort_unstable_by(worst_first);
+    ranked.into_iter().map(|entry| entry.1).collect()
 }
 
 /// A side's greatest score, negated on a falling side.

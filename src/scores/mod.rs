@@ -112,15 +112,19 @@ impl<'a> Scores<'a> {
         self.state = state;
     }
 
-    /// K over the given active rows, for a block.
+    /// K over the given active rows, for a block. Kept columns serve only if the block has the
+    /// precision of the updates.
     pub fn square<T: Real>(
         &mut self,
         context: &Context,
-        precision: Precision,
+        [precision, of_updates]: [Precision; 2],
         rows: &[u32],
         out: Strided<T>,
     ) -> Result<()> {
         self.work.block_entries += (rows.len() * rows.len()) as u64;
+        if precision != of_updates {
+            return self.gram.square(context, precision, &gather(self.members, rows), out);
+        }
         self.cache.cover::<T>(context, self.state.active.rows(), precision)?;
         self.cache.square(context, rows, out)
     }
@@ -239,6 +243,15 @@ impl<'a> Scores<'a> {
         })
     }
 
+    /// Computes every entry afresh, which makes all rows active.
+    pub fn refresh(&mut self, context: &Context, precision: Precision) -> Result<()> {
+        let (rows, support) = (indices(self.members.len()), Nonzeros::of(self.coefficients()));
+        let Self { gram, members, state, work, .. } = self;
+        state.values = product(context, gram, members, precision, &rows, &support, work)?;
+        state.active = ActiveSet::all(rows.len());
+        Ok(())
+    }
+
     /// Computes the entries of some rows afresh. All rows must be active.
     ///
     /// This also audits the running entries: those of `rows`, and with `sample` those of others
@@ -263,16 +276,14 @@ impl<'a> Scores<'a> {
         let audited =
             [rows, &Vec::from_iter(scattered(count).take(sampled).map(|i| i as u32))].concat();
         let Self { gram, members, state: State { values, .. }, work, .. } = self;
-        let mut afresh =
-            |rows: &[u32]| product(context, gram, members, precision, rows, &support, work);
-        let fresh = afresh(&audited)?;
+        let fresh = symmetric_product(context, gram, members, precision, &audited, &support, work)?;
         let contradicts = |(&row, fresh): (&u32, &Estimate)| {
             let running = values[row as usize];
             (running.value - fresh.value).abs() > running.error + fresh.error
         };
         if audited.iter().zip(&fresh).any(contradicts) {
-            *values = afresh(&indices(count))?;
-            work.failed_audits += 1;
+            self.refresh(context, precision)?;
+            self.work.failed_audits += 1;
             return Ok(false);
         }
         rows.iter().zip(fresh).for_each(|(&row, fresh)| values[row as usize] = fresh);
@@ -302,6 +313,38 @@ fn product(
     }
     let (rows, columns) = (gather(members, rows), gather(members, &weights.indices));
     gram.product(context, precision, &rows, &columns, &weights.values)
+}
+
+/// [`product`], in which the rows that have a weight of their own form a symmetric square. The
+/// Gram matrix computes only half of such a square.
+fn symmetric_product(
+    context: &Context,
+    gram: &Gram,
+    members: &[u32],
+    precision: Precision,
+    rows: &[u32],
+    weights: &Nonzeros,
+    work: &mut Work,
+) -> Result<Vec<Estimate>> {
+    let mut product = |rows: &[u32], weights: &Nonzeros| {
+        product(context, gram, members, precision, rows, weights, work)
+    };
+    let mut is_wanted = vec![false; members.len()];
+    rows.iter().for_each(|&row| is_wanted[row as usize] = true);
+    let square: Nonzeros = weights.iter().filter(|term| is_wanted[term.0 as usize]).collect();
+    if !gram.halves_square(precision, square.len()) {
+        return product(rows, weights);
+    }
+    let beside: Nonzeros = weights.iter().filter(|term| !is_wanted[term.0 as usize]).collect();
+    let mut sums = product(&square.indices, &square)?;
+    sums.iter_mut().zip(product(&square.indices, &beside)?).for_each(|(sum, more)| *sum += more);
+    let place = |row: &u32| square.indices.binary_search(row).ok();
+    let others: Vec<u32> = rows.iter().copied().filter(|row| place(row).is_none()).collect();
+    let mut other_sums = product(&others, weights)?.into_iter();
+    Ok(rows
+        .iter()
+        .filter_map(|row| place(row).map(|at| sums[at]).or_else(|| other_sums.next()))
+        .collect())
 }
 
 fn entries_in(precision: Precision, work: &mut Work) -> &mut u64 {

@@ -5,6 +5,7 @@
 //! one whose box has width zero.
 
 mod band;
+mod continuation;
 mod setup;
 mod subsample;
 
@@ -77,6 +78,8 @@ pub struct Solver<'a> {
     matrix: &'a mut Buffer<u64>,
     /// The levels of the last solution.
     levels: Vec<f64>,
+    /// Whether the last solve needed Newton steps, as one that starts from its solution will.
+    ill_conditioned: bool,
     /// Where the linear methods ended on the last problem.
     linear: Option<linear::State>,
 }
@@ -92,7 +95,8 @@ impl<'a> Solver<'a> {
         let granted = wanted.min(workspace.cache.len());
         let scores =
             Scores::new(&setup.gram, members, &setup.plan, &mut workspace.cache[..granted]);
-        Ok(Self { setup, scores, matrix: &mut workspace.matrix, levels: Vec::new(), linear: None })
+        let matrix = &mut workspace.matrix;
+        Ok(Self { setup, scores, matrix, levels: Vec::new(), ill_conditioned: false, linear: None })
     }
 
     /// Solves `problem` until the goal is met, or the context's deadline.
@@ -115,10 +119,7 @@ impl<'a> Solver<'a> {
             let precision = self.precision(problem).max(Precision::Double);
             self.scores.jump(context, precision, &problem.coefficients(&solution.beta))?;
         }
-        let finished = self.start(context, problem, &mut solution, goal).and_then(|outside_band| {
-            self.finish(context, problem, &mut solution, &outside_band, goal)
-        });
-        if in_time(finished)?.is_none() {
+        if in_time(self.improve(context, problem, &mut solution, goal))?.is_none() {
             solution.status = Status::OutOfTime;
             problem.make_feasible(&mut solution.beta);
         }
@@ -149,6 +150,18 @@ impl<'a> Solver<'a> {
         self.setup.plan.precision(problem.variables.len()).max(self.setup.gram.least_precision())
     }
 
+    /// Takes the solution's β to the goal.
+    fn improve(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        solution: &mut Solution,
+        goal: Goal,
+    ) -> Result<()> {
+        let outside_band = self.start(context, problem, solution, goal)?;
+        self.finish(context, problem, solution, &outside_band, goal)
+    }
+
     /// Improves the solution's first β as the plan says. Returns the rows to shrink at once.
     fn start(
         &mut self,
@@ -157,7 +170,7 @@ impl<'a> Solver<'a> {
         solution: &mut Solution,
         goal: Goal,
     ) -> Result<Vec<u32>> {
-        let warm = problem.coefficients(&solution.beta).iter().any(|&c| c != 0.0);
+        let warm = problem.is_warm(&solution.beta);
         match self.setup.plan.start(problem.rows(), warm, problem.is_bounded()) {
             plan::Initialisation::Subsample => {
                 return subsample::start(context, self, problem, solution, goal);
@@ -231,7 +244,8 @@ impl<'a> Solver<'a> {
         self.scores.jump(context, self.precision(problem), &problem.coefficients(beta))
     }
 
-    /// Runs the outer loop from the solution's β, with some rows shrunk at first.
+    /// Runs the outer loop from the solution's β, with some rows shrunk at first. If that is a
+    /// cold start and the problem proves ill-conditioned, starts again by [`continuation`].
     fn finish(
         &mut self,
         context: &Context,
@@ -240,25 +254,59 @@ impl<'a> Solver<'a> {
         shrunk: &[u32],
         goal: Goal,
     ) -> Result<()> {
+        let cold = !problem.is_warm(&solution.beta);
+        self.ill_conditioned &= !cold;
+        let first = (cold && continuation::suits(problem)).then(|| solution.beta.clone());
+        let ended = self.run_rounds(context, problem, solution, shrunk, goal, first.is_some())?;
+        if let Some(first) = first.filter(|_| !ended) {
+            solution.beta = first;
+            continuation::start(context, self, problem, solution, goal)?;
+            // A guide's looser tolerance may yet be met without Newton steps.
+            self.ill_conditioned |= goal.certify;
+            self.run_rounds(context, problem, solution, &[], goal, false)?;
+        }
+        // A start with far larger values leaves its rounding in the sums. New rounds begin by
+        // removing that.
+        if solution.status == Status::Stalled && !problem.meets_totals(&solution.beta) {
+            self.run_rounds(context, problem, solution, &[], goal, false)?;
+        }
+        Ok(())
+    }
+
+    /// Returns false if the rounds were given up for a restart.
+    fn run_rounds(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        solution: &mut Solution,
+        shrunk: &[u32],
+        goal: Goal,
+        may_restart: bool,
+    ) -> Result<bool> {
         self.move_to(context, problem, &mut solution.beta)?;
-        let precision = self.precision(problem);
-        if self.setup.plan.is_one_block(problem.variables.len()) {
+        let (precision, plan) = (self.precision(problem), &self.setup.plan);
+        if plan.is_one_block(problem.variables.len()) {
             self.scores.restore(context, precision)?;
         }
         if !shrunk.is_empty() {
             self.scores.shrink(shrunk);
         }
         let iterate = Iterate::new(problem, std::mem::take(&mut solution.beta), &mut self.scores);
-        let mut rounds = Rounds::new(iterate, &self.setup.plan, precision, self.matrix);
-        let ended = qp::converge(context, &mut rounds, goal.after(solution.steps));
-        if let Ok((certificate, _)) = &ended {
+        let mut rounds = Rounds::new(iterate, plan, precision, self.matrix);
+        if self.ill_conditioned {
+            rounds.pace.expect_ill_conditioning(rounds.iterate.free());
+        }
+        let ended = qp::converge(context, &mut rounds, goal.after(solution.steps), may_restart);
+        if let Ok(Some((certificate, _))) = &ended {
             rounds.observe(certificate.objective.value, certificate.gap);
         }
         solution.steps += rounds.steps;
+        self.ill_conditioned = rounds.pace.is_ill_conditioned();
         (solution.history, solution.beta) = (rounds.history, rounds.iterate.into_beta());
-        (solution.certificate, solution.status) = ended?;
+        let Some(ending) = ended? else { return Ok(false) };
+        (solution.certificate, solution.status) = ending;
         self.levels = solution.certificate.level_values();
-        Ok(())
+        Ok(true)
     }
 
     /// Replaces a stalled dual by the solution of the primal, if the kernel is linear, the dual is
@@ -284,7 +332,10 @@ impl<'a> Solver<'a> {
         let mut state = linear::State::for_newton(&program);
         let outcome =
             linear::solve(context, &program, plan, &mut state, goal, &mut self.scores.work)?;
-        if outcome.certificate.is_none() {
+        let Some(certificate) = outcome.certificate else { return Ok(()) };
+        if certificate.bound > FAR_GAP * scale {
+            // Rounding has defeated the primal too.
+            solution.primal = None;
             return Ok(());
         }
         solution.primal = Some(state.point);

@@ -7,7 +7,7 @@
 use super::band::Band;
 use super::{Solution, Solver, Workspace};
 use crate::data::{Nonzeros, gather, indices, scramble};
-use crate::plan::tuning::{BAND_INTERIOR, SUBSAMPLE_TOLS, THINNING};
+use crate::plan::tuning::{BAND_INTERIOR, TELLING_DEPTH, THINNING};
 use crate::plan::{self, Goal, Plan, Status};
 use crate::qp::projection::{Slice, Values};
 use crate::qp::{Problem, Variable};
@@ -50,11 +50,12 @@ fn start_at_depth(
 
     let (mut workspace, mut coarse) = (Workspace::default(), Solution::at(&thinned, None));
     let mut coarse_solver = Solver::new(solver.setup, &sample, &mut workspace)?;
-    let coarse_goal = Goal { max_steps: goal.max_steps / 2, ..goal };
+    let coarse_goal = Goal { max_steps: goal.after(solution.steps).max_steps / 2, ..goal };
     let solved =
         solve_thinned(context, &mut coarse_solver, &thinned, &mut coarse, coarse_goal, depth);
     solver.scores.work += coarse_solver.scores.work;
-    (solution.steps, solution.subsample) = (coarse.steps, coarse.subsample.take());
+    solution.steps += coarse.steps;
+    solution.subsample = coarse.subsample.take();
     if let Err(Error::OutOfTime) = solved {
         // A later solve can go on from these values, once they have been clipped to the box.
         let variables = rows.iter().flat_map(|&row| problem.of_row(row));
@@ -73,8 +74,8 @@ fn start_at_depth(
         solution.subsample.insert(Approximation { support, levels });
     // A program whose sums are not zero must start with many variables on a bound, and any guidance
     // for that beats none.
-    if !Plan::subsample_pays(free, bound, depth) && problem.totals.iter().all(|&total| total == 0.0)
-    {
+    let is_needed = problem.totals.iter().any(|&total| total != 0.0);
+    if !is_needed && !Plan::subsample_pays(free, bound, depth) {
         return Ok(None);
     }
     let (gram, precision) = (&solver.setup.gram, solver.precision(problem));
@@ -101,9 +102,11 @@ fn solve_thinned(
         outside_band = start_at_depth(context, solver, problem, solution, goal, depth + 1)?;
     }
     // Where a smaller subsample does not pay, this one will not either.
-    let Some(outside_band) = outside_band else { return Ok(false) };
-    let goal = Goal { tol: SUBSAMPLE_TOLS * goal.tol, certify: false, ..goal };
-    solver.finish(context, problem, solution, &outside_band, goal)?;
+    if outside_band.is_none() && depth < TELLING_DEPTH {
+        return Ok(false);
+    }
+    let outside_band = outside_band.unwrap_or_default();
+    solver.finish(context, problem, solution, &outside_band, goal.as_guide())?;
     Ok(solution.status == Status::Converged)
 }
 

@@ -2,11 +2,14 @@
 //!
 //! [`Block::solve`] is a pure function from a block to a step, so several can run at once. It runs
 //! a first-order method, and hands over to the active-set method once that would have been cheaper.
+//! Where the plan has found blocks ill-conditioned, Newton steps come first.
 
 mod active_set;
 mod cholesky;
 mod conjugate_gradient;
 mod matrix;
+mod multipliers;
+mod newton;
 mod projected_gradient;
 mod smo;
 mod tally;
@@ -28,6 +31,8 @@ const FULL_PRECISION: f64 = 1e-14;
 #[derive(Debug, Clone, Copy)]
 pub struct Request {
     pub method: Method,
+    /// If Newton steps are to come first, the most multipliers that they have memory for.
+    pub newton: Option<usize>,
     /// The gap to reach.
     pub tolerance: f64,
     /// The multiple of the active-set method's cost that the first-order method may spend.
@@ -59,6 +64,8 @@ pub struct Step {
     pub decrease: f64,
     /// Whether the first-order method had to hand over.
     pub used_active_set: bool,
+    /// Whether Newton steps were asked for, and could not lower the objective.
+    pub newton_failed: bool,
     pub work: Work,
     pub history: Vec<Record>,
 }
@@ -72,6 +79,11 @@ impl<T: Real> Block<'_, T> {
         let (start, mut work) = (self.beta.clone(), Work::default());
         let finished = |ending| in_time(ending).map(|ending| ending.unwrap_or(Ending::Done));
 
+        if let Some(most_multipliers) = request.newton {
+            finished(newton::solve(&mut self, tolerance, most_multipliers, tally))?;
+            work.factorisations = 1;
+        }
+        let newton_steps = tally.steps;
         let (ending, count) = match method {
             Method::Auto | Method::Smo => {
                 (smo::solve(&mut self, tolerance, patience, tally), &mut work.smo_steps)
@@ -86,7 +98,7 @@ impl<T: Real> Block<'_, T> {
             }
         };
         let (mut ending, first_order_steps) = (finished(ending)?, tally.steps);
-        *count = first_order_steps;
+        *count = first_order_steps - newton_steps;
         let textbook = matches!(method, Method::PlainGradient { .. });
         let used_active_set = ending == Ending::OverBudget && !textbook;
         if used_active_set {
@@ -106,7 +118,8 @@ impl<T: Real> Block<'_, T> {
         self.beta.truncate(start.len() - usize::from(self.has_slack));
         let (steps, decrease) = (tally.steps, tally.decrease);
         let history = tally.history.take().unwrap_or_default();
-        Ok(Step { beta: self.beta, ending, steps, decrease, used_active_set, work, history })
+        let (beta, newton_failed) = (self.beta, request.newton.is_some() && newton_steps == 0);
+        Ok(Step { beta, ending, steps, decrease, used_active_set, newton_failed, work, history })
     }
 
     /// Puts values that are a few roundings from a bound onto it, and then gives the drift of each
@@ -144,9 +157,13 @@ mod tests {
             |&linear: &f64| Variable { linear, lower: -0.3, upper: 0.5, ridge: 1.0, group: 0 };
         let variables: Vec<_> = p.iter().map(variable).collect();
         let plain = Method::PlainGradient { lipschitz: 1.0 };
-        for (method, patience) in
-            [(Method::Smo, 1e9), (Method::Smo, 0.0), (Method::ProjectedGradient, 1e9), (plain, 1.0)]
-        {
+        for (method, patience, newton) in [
+            (Method::Smo, 1e9, None),
+            (Method::Smo, 0.0, None),
+            (Method::Smo, 1e9, Some(50)),
+            (Method::ProjectedGradient, 1e9, None),
+            (plain, 1.0, None),
+        ] {
             for equalities in [0, 1] {
                 let (height, stride) = matrix_shape(50, equalities == 1);
                 let mut matrix = vec![0.0f64; height * stride];
@@ -155,13 +172,15 @@ mod tests {
                 let (tolerance, max_steps) = (1e-10, u64::MAX);
                 let request = Request {
                     method,
+                    newton,
                     tolerance,
                     patience,
                     max_steps,
                     full_precision: false,
                     history: false,
                 };
-                let beta = block.solve(&Context::default(), request)?.beta;
+                let Step { beta, work, .. } = block.solve(&Context::default(), request)?;
+                assert!(newton.is_none() || work.smo_steps == 0);
                 let free = (0..50).find(|&i| variables[i].is_free(beta[i])).unwrap();
                 let level = p[free] - beta[free];
                 assert!(
