@@ -39,6 +39,18 @@ def test_the_active_set_method_finishes_an_ill_conditioned_block():
     assert judge(model, *data).violation <= model.tol
 
 
+@pytest.mark.parametrize("model", [SVC(C=3e4, gamma=1), SVR(C=1e3, gamma=1)], ids=repr)
+def test_many_free_variables_get_newton_steps_after_a_smaller_c(model):
+    X, y = curved(2400)
+    y = y ^ (np.arange(len(y)) % 7 == 0)
+    report = fit_and_report(model, X, y)
+    assert report.shows("factorisations")
+    assert report.shows("starts from a smaller C")
+    assert judge(model, X, y).violation <= model.tol
+    serial = clone(model).set_params(n_jobs=1).fit(X, y)
+    assert serial.dual_coef_.tobytes() == model.dual_coef_.tobytes()
+
+
 def test_a_subsample_start_and_shrinking_save_kernel_entries():
     data = curved(8000)
     usual, plain = (fit_and_report(SVC(shrinking=flag), *data).work for flag in (True, False))
