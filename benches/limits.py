@@ -281,19 +281,20 @@ CHECKS = {
 }
 
 
-def main():
+def main(checks, description):
+    """Runs the checks that the command line names, and returns the exit status."""
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("names", nargs="*", help=", ".join(CHECKS))
+    parser.add_argument("names", nargs="*", help=", ".join(checks))
     parser.add_argument("--scale", type=float, default=1, help="a factor on the problems' sizes")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(CHECKS):
+    if unknown := set(arguments.names) - set(checks):
         parser.error(f"no check named {', '.join(sorted(unknown))}")
     failures = 0
-    for name in arguments.names or CHECKS:
-        print(f"{name}: {CHECKS[name].__doc__}", flush=True)
-        for label, value, limit, unit in CHECKS[name](lambda n: max(round(arguments.scale * n), 3)):
+    for name in arguments.names or checks:
+        print(f"{name}: {checks[name].__doc__}", flush=True)
+        for label, value, limit, unit in checks[name](lambda n: max(round(arguments.scale * n), 3)):
             passed = value <= limit
             failures += not passed
             verdict = "pass" if passed else "FAIL"
@@ -304,4 +305,4 @@ def main():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)  # Early stops warn, and are the point here.
-    sys.exit(main())
+    sys.exit(main(CHECKS, __doc__))
