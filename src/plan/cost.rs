@@ -123,18 +123,27 @@ impl Plan {
 
     /// A whole solve by Newton's method, with about so many free variables.
     pub fn newton_cycles(&self, size: LinearSize, free: usize) -> f64 {
-        let iterative = CONJUGATE_STEPS * self.conjugate_step(size.outputs, free);
+        let steps = if size.smooth { SMOOTH_CONJUGATE_STEPS } else { HINGE_CONJUGATE_STEPS };
+        let iterative = steps * self.conjugate_step(size.outputs, free);
         let system = self.factor(size.outputs, free, 1.0).map_or(iterative, |f| f.1.min(iterative));
         let pass = (size.rows * size.outputs) as f64 * self.row_cycles();
         (pass + system) * if size.smooth { SMOOTH_NEWTON_STEPS } else { HINGE_NEWTON_STEPS }
     }
 
+    /// The gain of Newton's steps from the threads that the other problems leave idle. It grows with
+    /// the parts into which a sum over the rows can be cut.
+    fn newton_sharing(&self, size: LinearSize) -> f64 {
+        let values = (size.rows * self.profile.row_terms) as f64;
+        let parts =
+            values / (SHARED_VALUES * self.weights(size.outputs) as f64).max(FEWEST_SHARED_VALUES);
+        let [least, most] = NEWTON_SHARING;
+        (parts.clamp(least, most) / self.profile.shape.problems as f64).max(1.0)
+    }
+
     /// Whether coordinate descent should give way to Newton's method, given the cycles that it has
     /// `spent` and those that `remain` at its present rate.
     pub fn prefers_newton(&self, size: LinearSize, free: usize, spent: f64, remain: f64) -> bool {
-        // Newton's steps share their work among threads, which a single problem leaves idle.
-        let sharing = if self.profile.shape.problems == 1 { NEWTON_SHARING } else { 1.0 };
-        let newton = self.newton_cycles(size, free) / sharing;
+        let newton = self.newton_cycles(size, free) / self.newton_sharing(size);
         spent > COORDINATE_LIMIT * newton || (spent > COORDINATE_SHARE * newton && remain > newton)
     }
 
