@@ -141,6 +141,8 @@ pub struct Weights<T> {
     pub masses: Buffer<T>,
     kernel: Kernel,
     unit: f64,
+    /// Σ|wⱼ| in that unit.
+    total: f64,
     /// Roundings that do not depend on the rows.
     fixed: f64,
     /// `fixed` plus the columns' usual roundings; infinite if any column is past the limit.
@@ -170,20 +172,22 @@ impl<T: Real> Weights<T> {
                 (T::from_f64(weight / unit), T::from_f64(weight.abs() / unit * factor));
         }
         let typical = if most * T::ROUNDOFF < FIRST_ORDER_LIMIT { typical } else { f64::INFINITY };
-        Ok(Self { values, masses, kernel, unit, fixed, typical })
+        let total = weights.iter().map(|weight| weight.abs() / unit).sum();
+        Ok(Self { values, masses, kernel, unit, total, fixed, typical })
     }
 
     /// The product for a row, from the tile's two sums.
     #[inline(always)]
     pub fn estimate(&self, row: Size, sum: f64, mass: f64) -> Estimate {
         let own = self.fixed + roundings::<T>(self.kernel, row);
-        // RBF: e(x) + e(z) ≤ max(1, e(x)/e₀)·(e₀ + e(z)) for any e₀.
-        let factor = match self.kernel.is_rbf() {
-            true => (own / self.typical).max(1.0),
-            false => own * self.kernel.magnitude(row.squared_norm),
+        // RBF: e(x) + e(z) ≤ max(1, e(x)/e₀)·(e₀ + e(z)) for any e₀. For an outlying row it is
+        // tighter to count e(x) once for each weight, since no kernel value is over one.
+        let roundings = match self.kernel.is_rbf() {
+            true => ((own / self.typical).max(1.0) * mass).min(mass + own * self.total),
+            false => own * self.kernel.magnitude(row.squared_norm) * mass,
         };
         let flushed = self.values.len() as f64 * (T::LEAST_EXPONENT + 1.0).exp2();
-        let error = self.unit * (SECOND_ORDER * T::ROUNDOFF * factor * mass + flushed);
+        let error = self.unit * (SECOND_ORDER * T::ROUNDOFF * roundings + flushed);
         let bounded =
             own.max(self.typical) * T::ROUNDOFF < FIRST_ORDER_LIMIT && (error + sum).is_finite();
         Estimate { value: self.unit * sum, error: if bounded { error } else { f64::INFINITY } }

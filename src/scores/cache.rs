@@ -321,7 +321,8 @@ mod tests {
             let exact = product(&context, &gram, &all, Precision::Exact, &all, &weights, work)?;
             assert!(found.iter().zip(exact).all(|(a, b)| (a.value - b.value).abs() < 1e-12));
         }
-        assert_eq!(work.cached_entries, 4 * 200 * 20);
+        // The five columns that are likely to move keep their slots while they are not needed.
+        assert_eq!(work.cached_entries, 200 * (20 + 15 + 20 + 15));
         assert!(work.double_entries < 4 * 200 * 30);
         Ok(())
     }
