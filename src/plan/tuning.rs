@@ -150,12 +150,12 @@ pub const OVER_RELAXATION: f64 = 1.3;
 pub const SMOOTH_NEWTON_STEPS: f64 = 8.0;
 pub const HINGE_NEWTON_STEPS: f64 = 40.0;
 /// The gain from threads that is assumed for them, at least and at most, whatever the machine has.
-pub const NEWTON_SHARING: [f64; 2] = [2.0, 16.0];
+pub const NEWTON_SHARING: [f64; 2] = [2.0, 32.0];
 /// A thread repays its own copy of the weights with so many values for each, and so many in all.
 pub const SHARED_VALUES: f64 = 16.0;
 pub const FEWEST_SHARED_VALUES: f64 = 2e6;
 /// The conjugate-gradient steps assumed for each of them where nothing is factored.
-pub const SMOOTH_CONJUGATE_STEPS: f64 = 20.0;
+pub const SMOOTH_CONJUGATE_STEPS: f64 = 40.0;
 pub const HINGE_CONJUGATE_STEPS: f64 = 100.0;
 /// The smoothing is centred on zero until its width is this share of the scores. A centre that
 /// follows β from the start keeps many rows free that will end on a bound.
