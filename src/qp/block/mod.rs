@@ -126,11 +126,17 @@ impl<T: Real> Block<'_, T> {
     /// group's sum to the variable that moved and is farthest from its bounds.
     fn remove_rounding(&mut self, start: &[f64]) {
         let largest = self.beta.iter().chain(start).fold(0.0f64, |most, beta| most.max(beta.abs()));
-        for (beta, (&lower, &upper)) in self.beta.iter_mut().zip(self.lower.iter().zip(&self.upper))
-        {
-            let rounding = 4.0 * f64::EPSILON * largest.min(upper - lower);
-            let near = [lower, upper].into_iter().find(|bound| (*beta - bound).abs() <= rounding);
-            *beta = near.unwrap_or(*beta);
+        let term = |(i, start): (usize, &f64)| {
+            self.beta[i].abs().max(start.abs()) * self.entry(i, i).abs()
+        };
+        let largest_term = start.iter().enumerate().map(term).fold(0.0, f64::max);
+        for i in 0..start.len() {
+            // An outlying row's kernel values are so large that even a tiny value of its own counts.
+            let scale = largest.min(largest_term / self.entry(i, i).abs());
+            let (beta, lower, upper) = (self.beta[i], self.lower[i], self.upper[i]);
+            let rounding = 4.0 * f64::EPSILON * scale.min(upper - lower);
+            let near = [lower, upper].into_iter().find(|bound| (beta - bound).abs() <= rounding);
+            self.beta[i] = near.unwrap_or(beta);
         }
         for group in self.groups.clone() {
             let drift = ExactSum::of(group.clone().flat_map(|i| [self.beta[i], -start[i]]));
