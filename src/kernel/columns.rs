@@ -1,6 +1,7 @@
 //! A packed set of columns, and the two things that the tile does with it.
 
-use super::tile::{Carry, ColumnSums, Entries, STRIP_ROWS, Sink, Sums, Tile};
+use super::strip::STRIP_ROWS;
+use super::tile::{Carry, ColumnSums, Entries, Sink, Sums, Tile};
 use super::{Estimate, Kernel, Strided, Weights};
 use crate::Result;
 use crate::data::{Layout, Panels, Row};

@@ -13,6 +13,7 @@ mod matrix;
 mod precomputed;
 mod rounding;
 mod square;
+mod strip;
 mod symmetry;
 mod tile;
 

@@ -1,4 +1,4 @@
-//! The SIMD tile: products of rows with packed columns, then the kernel function, in registers.
+//! The SIMD tile: products of rows with packed columns, then the kernel function, all within L1.
 //!
 //! A value's bits depend only on its row and column, never on where in a block it falls.
 
@@ -6,15 +6,15 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::rounding::RUN_TERMS;
+use super::strip::{STRIP_COLUMNS, STRIP_ROWS, Strip};
 use super::{Kernel, Weights};
 use crate::Result;
-use crate::data::{Panel, Panels, Row};
+use crate::data::{Panel, Panels, Row, ranges};
 use crate::memory::Buffer;
-use crate::simd::{Real, Vector, constant, lanes_at, load, math, splat, store, store_part};
+use crate::simd::{
+    Real, Vector, constant, lanes_at, load, load_all, math, splat, store, store_part,
+};
 
-/// Dense rows that share each load of a panel.
-pub const STRIP_ROWS: usize = 6;
 /// The bytes of panels that stay in L1 while the rows pass.
 const L1_BYTES: usize = 24 << 10;
 /// The bytes in one layer of a deep sparse panel, not all of which the rows will touch.
@@ -161,52 +161,86 @@ impl<T: Real> Tile<'_, T> {
     /// Hands every value to `sink`. Each row gets its columns in ascending order.
     #[inline(always)]
     pub fn sweep<S: Simd>(&self, simd: S, sink: &mut impl Sink<T>, carry: &mut Carry<T>) {
-        let Panels { width, depth, padded, .. } = *self.panels;
+        let Panels { width, depth, padded, sparse, .. } = *self.panels;
         let group = (L1_BYTES / (width * depth * size_of::<T>()).max(1)).max(1);
-        let height =
-            if self.panels.sparse && group == 1 { self.rows.len().max(1) } else { STRIP_ROWS };
         let wanted = (0..)
             .zip((0..padded).step_by(width))
             .filter(|(index, _)| self.skipped.get(*index) != Some(&true));
         let firsts: Vec<usize> = wanted.map(|(_, first)| first).collect();
-        for firsts in firsts.chunks(group) {
-            for top in (0..self.rows.len()).step_by(height) {
-                let rows = top..self.rows.len().min(top + height);
-                for &first in firsts {
-                    let (panel, rows) = (self.panels.panel(first), rows.clone());
-                    match (self.panels.sparse, panel.width / lanes_at::<T, S>(simd)) {
-                        (true, 1) => self.sparse_strip::<S, 1>(simd, rows, panel, sink, carry),
-                        (true, 2) => self.sparse_strip::<S, 2>(simd, rows, panel, sink, carry),
-                        (true, 4) => self.sparse_strip::<S, 4>(simd, rows, panel, sink, carry),
-                        (true, _) => self.sparse_strip::<S, 8>(simd, rows, panel, sink, carry),
-                        (false, 1) => self.dense_strip::<S, 1>(simd, rows, panel, sink),
-                        (false, 2) => self.dense_strip::<S, 2>(simd, rows, panel, sink),
-                        (false, _) => self.dense_strip::<S, 4>(simd, rows, panel, sink),
+        if sparse {
+            return self.sparse_sweep(simd, &firsts, group, sink, carry);
+        }
+        let mut strip = Strip::new();
+        for neighbours in firsts.chunk_by(|a, b| a + width == *b) {
+            for firsts in neighbours.chunks(group.min(STRIP_COLUMNS / width)) {
+                let columns = firsts[0]..padded.min(firsts[0] + firsts.len() * width);
+                for rows in ranges(self.rows.len(), STRIP_ROWS) {
+                    strip.multiply(simd, &self.rows[rows.clone()], self.panels, columns.clone());
+                    for (row, products) in rows.zip(&strip.products) {
+                        self.put_line(simd, (row, columns.start), &products[..columns.len()], sink);
                     }
                 }
             }
         }
     }
 
+    /// Finishes a row's products with consecutive columns. It takes as many vectors at a time as it
+    /// can, since each one's kernel function is a long chain of dependent instructions.
     #[inline(always)]
-    fn dense_strip<S: Simd, const N: usize>(
+    fn put_line<S: Simd>(
         &self,
         simd: S,
-        places: Range<usize>,
-        panel: Panel<T>,
+        (row, mut first): (usize, usize),
+        mut products: &[T],
         sink: &mut impl Sink<T>,
     ) {
-        let rows = &self.rows[places.clone()];
-        let mut products = [[constant::<T, S>(simd, 0.0); N]; STRIP_ROWS];
-        if let Ok(rows) = rows.try_into() {
-            products = dense_products::<T, S, STRIP_ROWS, N>(simd, rows, panel);
-        } else {
-            for (products, row) in products.iter_mut().zip(rows) {
-                [*products] = dense_products::<T, S, 1, N>(simd, &[*row], panel);
+        let lanes = lanes_at::<T, S>(simd);
+        while !products.is_empty() {
+            let (place, vectors) = ((row, first), 1 << (products.len() / lanes).min(8).ilog2());
+            match vectors {
+                8 => self.put::<S, 8>(simd, place, load_all(simd, products), sink),
+                4 => self.put::<S, 4>(simd, place, load_all(simd, products), sink),
+                2 => self.put::<S, 2>(simd, place, load_all(simd, products), sink),
+                _ => self.put::<S, 1>(simd, place, load_all(simd, products), sink),
             }
+            (first, products) = (first + vectors * lanes, &products[vectors * lanes..]);
         }
-        for (row, products) in places.zip(&products) {
-            sink.put(simd, (row, panel.first), self.finish(simd, row, panel, *products));
+    }
+
+    #[inline(always)]
+    fn put<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        place: (usize, usize),
+        products: [Vector<T, S>; N],
+        sink: &mut impl Sink<T>,
+    ) {
+        sink.put(simd, place, self.finish(simd, place, products));
+    }
+
+    /// `group` panels fit in L1 together.
+    #[inline(always)]
+    fn sparse_sweep<S: Simd>(
+        &self,
+        simd: S,
+        firsts: &[usize],
+        group: usize,
+        sink: &mut impl Sink<T>,
+        carry: &mut Carry<T>,
+    ) {
+        let height = if group == 1 { self.rows.len().max(1) } else { STRIP_ROWS };
+        for firsts in firsts.chunks(group) {
+            for rows in ranges(self.rows.len(), height) {
+                for &first in firsts {
+                    let (panel, rows) = (self.panels.panel(first), rows.clone());
+                    match panel.width / lanes_at::<T, S>(simd) {
+                        1 => self.sparse_strip::<S, 1>(simd, rows, panel, sink, carry),
+                        2 => self.sparse_strip::<S, 2>(simd, rows, panel, sink, carry),
+                        4 => self.sparse_strip::<S, 4>(simd, rows, panel, sink, carry),
+                        _ => self.sparse_strip::<S, 8>(simd, rows, panel, sink, carry),
+                    }
+                }
+            }
         }
     }
 
@@ -253,7 +287,7 @@ impl<T: Real> Tile<'_, T> {
                     cursor += 1;
                 }
                 if end == depth {
-                    sink.put(simd, (row, panel.first), self.finish(simd, row, panel, sums));
+                    self.put(simd, (row, panel.first), sums, sink);
                 } else {
                     carry.cursors[row] = cursor;
                     let carried = &mut carried[row * N * lanes..][..N * lanes];
@@ -270,13 +304,12 @@ impl<T: Real> Tile<'_, T> {
     fn finish<S: Simd, const N: usize>(
         &self,
         simd: S,
-        row: usize,
-        panel: Panel<T>,
+        (row, first): (usize, usize),
         mut values: [Vector<T, S>; N],
     ) -> [Vector<T, S>; N] {
         let lanes = lanes_at::<T, S>(simd);
         let own = constant::<T, S>(simd, self.kernel.offset(self.rows[row].size.squared_norm));
-        let offsets = &self.offsets[panel.first..][..N * lanes];
+        let offsets = &self.offsets[first..][..N * lanes];
         for (index, value) in values.iter_mut().enumerate() {
             *value += own + load(simd, offsets, index * lanes);
         }
@@ -298,68 +331,4 @@ impl<T: Real> Tile<'_, T> {
         }
         values
     }
-}
-
-/// Float32 sums a long row in runs, which keeps the bound on its error small.
-#[inline(always)]
-fn dense_products<T: Real, S: Simd, const R: usize, const N: usize>(
-    simd: S,
-    rows: &[Row<T>; R],
-    panel: Panel<T>,
-) -> [[Vector<T, S>; N]; R] {
-    let depth = panel.values.len() / (N * lanes_at::<T, S>(simd));
-    if !T::IS_SINGLE || depth <= RUN_TERMS {
-        return dense_run(simd, rows, panel, 0..depth);
-    }
-    let mut totals = [[constant::<T, S>(simd, 0.0); N]; R];
-    let mut start = 0;
-    while start < depth {
-        let end = depth.min(start + RUN_TERMS);
-        let sums = dense_run::<T, S, R, N>(simd, rows, panel, start..end);
-        for (totals, sums) in totals.iter_mut().zip(sums) {
-            for (total, sum) in totals.iter_mut().zip(sums) {
-                *total += sum;
-            }
-        }
-        start = end;
-    }
-    totals
-}
-
-/// The part of the products that these slots make.
-#[inline(always)]
-fn dense_run<T: Real, S: Simd, const R: usize, const N: usize>(
-    simd: S,
-    rows: &[Row<T>; R],
-    panel: Panel<T>,
-    slots: Range<usize>,
-) -> [[Vector<T, S>; N]; R] {
-    let (lanes, depth) = (lanes_at::<T, S>(simd), slots.len());
-    let mut values = [&[][..]; R];
-    for (values, row) in values.iter_mut().zip(rows) {
-        *values = &row.values[slots.start..][..depth];
-    }
-    let mut sums = [[constant::<T, S>(simd, 0.0); N]; R];
-    let mut rest = &panel.values[slots.start * N * lanes..];
-    for slot in 0..depth {
-        let columns: [_; N] = load_all(simd, rest);
-        rest = &rest[N * lanes..];
-        for (sums, values) in sums.iter_mut().zip(values) {
-            let value = splat(simd, values[slot]);
-            for (sum, column) in sums.iter_mut().zip(columns) {
-                *sum = value.mul_add(column, *sum);
-            }
-        }
-    }
-    sums
-}
-
-#[inline(always)]
-fn load_all<T: Real, S: Simd, const N: usize>(simd: S, values: &[T]) -> [Vector<T, S>; N] {
-    let lanes = lanes_at::<T, S>(simd);
-    let (values, mut vectors) = (&values[..N * lanes], [constant::<T, S>(simd, 0.0); N]);
-    for (index, vector) in vectors.iter_mut().enumerate() {
-        *vector = load(simd, values, index * lanes);
-    }
-    vectors
 }

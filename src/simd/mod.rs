@@ -97,6 +97,17 @@ pub fn load<T: Real, S: Simd>(simd: S, values: &[T], at: usize) -> Vector<T, S> 
     Vector::<T, S>::from_slice(simd, &values[at..at + Vector::<T, S>::LEN])
 }
 
+/// The `N` vectors with which `values` begins.
+#[inline(always)]
+pub fn load_all<T: Real, S: Simd, const N: usize>(simd: S, values: &[T]) -> [Vector<T, S>; N] {
+    let lanes = lanes_at::<T, S>(simd);
+    let (values, mut vectors) = (&values[..N * lanes], [constant::<T, S>(simd, 0.0); N]);
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        *vector = load(simd, values, index * lanes);
+    }
+    vectors
+}
+
 /// Like [`load`], with zeros past the end of `values`.
 #[inline(always)]
 pub fn load_padded<T: Real, S: Simd>(simd: S, values: &[T], at: usize) -> Vector<T, S> {
