@@ -52,6 +52,7 @@ impl<T: Real> Strip<T> {
     }
 }
 
+/// Float32 sums a long row in runs, which keeps the bound on its error small.
 #[inline(always)]
 fn multiply_rows<T: Real, S: Simd, const R: usize>(
     simd: S,
@@ -60,42 +61,53 @@ fn multiply_rows<T: Real, S: Simd, const R: usize>(
     columns: Range<usize>,
     out: &mut [Products<T>; R],
 ) {
-    let mut first = columns.start;
-    while first < columns.end {
-        let (panel, at) = (panels.panel(first), first - columns.start);
-        match panel.width / lanes_at::<T, S>(simd) {
-            1 => multiply_panel::<T, S, R, 1>(simd, rows, panel, out, at),
-            2 => multiply_panel::<T, S, R, 2>(simd, rows, panel, out, at),
-            _ => multiply_panel::<T, S, R, 4>(simd, rows, panel, out, at),
+    let (depth, mut start) = (panels.depth, 0);
+    loop {
+        let count = if T::IS_SINGLE { RUN_TERMS.min(depth - start) } else { depth };
+        let mut run = Run { start, values: [&[][..]; R] };
+        for (values, row) in run.values.iter_mut().zip(rows) {
+            *values = &row.values[start..][..count];
         }
-        first += panel.width;
+        let mut first = columns.start;
+        while first < columns.end {
+            let (panel, at) = (panels.panel(first), first - columns.start);
+            match panel.width / lanes_at::<T, S>(simd) {
+                1 => run.multiply::<S, 1>(simd, panel, out, at),
+                2 => run.multiply::<S, 2>(simd, panel, out, at),
+                _ => run.multiply::<S, 4>(simd, panel, out, at),
+            }
+            first += panel.width;
+        }
+        start += count;
+        if start == depth {
+            return;
+        }
     }
 }
 
-/// Writes the products with a panel of `N` vectors, from column `at` of `out` on. Float32 sums a long
-/// row in runs, which keeps the bound on its error small.
-#[inline(always)]
-fn multiply_panel<T: Real, S: Simd, const R: usize, const N: usize>(
-    simd: S,
-    rows: &[Row<T>; R],
-    panel: Panel<T>,
-    out: &mut [Products<T>; R],
-    at: usize,
-) {
-    let lanes = lanes_at::<T, S>(simd);
-    let (depth, mut start) = (panel.values.len() / (N * lanes), 0);
-    loop {
-        let count = if T::IS_SINGLE { RUN_TERMS.min(depth - start) } else { depth };
-        let mut values = [&[][..]; R];
-        for (values, row) in values.iter_mut().zip(rows) {
-            *values = &row.values[start..][..count];
-        }
+/// The values of `R` rows in the same slots, from `start` on.
+struct Run<'a, T, const R: usize> {
+    start: usize,
+    values: [&'a [T]; R],
+}
+
+impl<T: Real, const R: usize> Run<'_, T, R> {
+    /// Adds its part of the products with a panel of `N` vectors, from column `at` of `out` on. The
+    /// first run overwrites what is there.
+    #[inline(always)]
+    fn multiply<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        panel: Panel<T>,
+        out: &mut [Products<T>; R],
+        at: usize,
+    ) {
+        let lanes = lanes_at::<T, S>(simd);
         let mut sums = [[constant::<T, S>(simd, 0.0); N]; R];
-        for (slot, packed) in
-            (0..count).zip(panel.values[start * N * lanes..].chunks_exact(N * lanes))
-        {
+        let slots = panel.values[self.start * N * lanes..].chunks_exact(N * lanes);
+        for (slot, packed) in (0..self.values[0].len()).zip(slots) {
             let columns: [_; N] = load_all(simd, packed);
-            for (sums, values) in sums.iter_mut().zip(values) {
+            for (sums, values) in sums.iter_mut().zip(self.values) {
                 let value = splat(simd, values[slot]);
                 for (sum, column) in sums.iter_mut().zip(columns) {
                     *sum = value.mul_add(column, *sum);
@@ -105,13 +117,10 @@ fn multiply_panel<T: Real, S: Simd, const R: usize, const N: usize>(
         for (out, sums) in out.iter_mut().zip(sums) {
             let out = &mut out[at..][..N * lanes];
             for (index, sum) in sums.into_iter().enumerate() {
-                let total = if start == 0 { sum } else { sum + load(simd, out, index * lanes) };
+                let total =
+                    if self.start == 0 { sum } else { sum + load(simd, out, index * lanes) };
                 store::<T, S>(total, out, index * lanes);
             }
-        }
-        start += count;
-        if start == depth {
-            return;
         }
     }
 }

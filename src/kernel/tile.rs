@@ -101,14 +101,14 @@ impl<T: Real> Sink<T> for Sums<'_, '_, T> {
         let sums = &mut self.sums[2 * lanes * row..][..2 * lanes];
         let weights = &self.weights[first..][..N * lanes];
         let masses = &self.masses[first..][..N * lanes];
-        let (mut sum, mut mass) = (constant::<T, S>(simd, 0.0), load(simd, sums, lanes));
-        for (index, value) in values.into_iter().enumerate() {
-            sum = value.mul_add(load(simd, weights, index * lanes), sum);
-            let part = load(simd, masses, index * lanes);
-            mass = if self.relative_mass { value.mul_add(part, mass) } else { mass + part };
+        let factors = if self.relative_mass { values } else { [constant::<T, S>(simd, 1.0); N] };
+        let [mut sum, mut mass] = [constant::<T, S>(simd, 0.0); 2];
+        for index in 0..N {
+            sum = values[index].mul_add(load(simd, weights, index * lanes), sum);
+            mass = factors[index].mul_add(load(simd, masses, index * lanes), mass);
         }
         store::<T, S>(sum + load(simd, sums, 0), sums, 0);
-        store::<T, S>(mass, sums, lanes);
+        store::<T, S>(mass + load(simd, sums, lanes), sums, lanes);
         // The first test is a constant, which keeps the second out of float32's loop.
         if !T::IS_SINGLE
             && let Some(ColumnSums { row_weights, sums, masses }) = &mut self.by_column
@@ -118,8 +118,7 @@ impl<T: Real> Sink<T> for Sums<'_, '_, T> {
             for (index, value) in values.into_iter().enumerate() {
                 let at = first + index * lanes;
                 store::<T, S>(value.mul_add(weight, load(simd, sums, at)), sums, at);
-                let mass = if self.relative_mass { value * part } else { part };
-                store::<T, S>(mass + load(simd, masses, at), masses, at);
+                store::<T, S>(factors[index].mul_add(part, load(simd, masses, at)), masses, at);
             }
         }
     }
@@ -316,14 +315,11 @@ impl<T: Real> Tile<'_, T> {
         match self.kernel {
             Kernel::Rbf { .. } => {
                 for value in &mut values {
-                    *value = math::exp2::<T, S>(simd, value.min(constant::<T, S>(simd, 0.0)));
+                    *value = value.min(constant::<T, S>(simd, 0.0));
                 }
+                values = math::exp2::<T, S, N>(simd, values);
             }
-            Kernel::Sigmoid { .. } => {
-                for value in &mut values {
-                    *value = math::tanh::<T, S>(simd, *value);
-                }
-            }
+            Kernel::Sigmoid { .. } => values = math::tanh::<T, S, N>(simd, values),
             Kernel::Polynomial { degree, .. } => {
                 values = math::power::<T, S, N>(simd, values, degree)
             }

@@ -7,49 +7,71 @@ use super::{Real, Vector, constant};
 // `to_bits` and `from_bits` are not always inlined, which is ruinous here; `bitcast` is.
 type Bits<T, S> = <Vector<T, S> as SimdFloat<S>>::Bits;
 
-/// t = n + f with n an integer and |f| ≤ ½.
-struct Reduced<T: Real, S: Simd> {
+/// t = n + f with n an integer and |f| ≤ ½, for each of `N` vectors.
+struct Reduced<T: Real, S: Simd, const N: usize> {
     /// n, placed in the exponent's field.
-    exponent: Bits<T, S>,
-    fraction: Vector<T, S>,
+    exponents: [Bits<T, S>; N],
+    fractions: [Vector<T, S>; N],
     /// (2ᶠ − 1)/f
-    quotient: Vector<T, S>,
+    quotients: [Vector<T, S>; N],
 }
 
+/// The vectors go through the polynomial in step. One after another, their long chains of dependent
+/// instructions would fill the CPU's queue and leave its units idle.
 #[inline(always)]
-fn reduce<T: Real, S: Simd>(simd: S, t: Vector<T, S>) -> Reduced<T, S> {
+fn reduce<T: Real, S: Simd, const N: usize>(simd: S, t: [Vector<T, S>; N]) -> Reduced<T, S, N> {
     // Adding 1.5·2^bits rounds t to an integer, and leaves that integer in the low bits.
     let magic = constant::<T, S>(simd, 1.5 * (1u64 << T::FRACTION_BITS) as f64);
-    let rounded = t + magic;
-    let fraction = t - (rounded - magic);
-    let mut quotient = constant::<T, S>(simd, T::EXP2_COEFFICIENTS[0]);
-    for &coefficient in &T::EXP2_COEFFICIENTS[1..] {
-        quotient = quotient.mul_add(fraction, constant::<T, S>(simd, coefficient));
+    let (mut exponents, mut fractions) = ([magic.bitcast::<Bits<T, S>>(); N], t);
+    for (exponent, fraction) in exponents.iter_mut().zip(&mut fractions) {
+        let rounded = *fraction + magic;
+        *exponent = rounded.bitcast::<Bits<T, S>>() << T::FRACTION_BITS;
+        *fraction -= rounded - magic;
     }
-    Reduced { exponent: rounded.bitcast::<Bits<T, S>>() << T::FRACTION_BITS, fraction, quotient }
+    let mut quotients = [constant::<T, S>(simd, T::EXP2_COEFFICIENTS[0]); N];
+    for &coefficient in &T::EXP2_COEFFICIENTS[1..] {
+        for (quotient, fraction) in quotients.iter_mut().zip(fractions) {
+            *quotient = quotient.mul_add(fraction, constant::<T, S>(simd, coefficient));
+        }
+    }
+    Reduced { exponents, fractions, quotients }
 }
 
 /// 2ᵗ for t ≤ 0; zero under `T::LEAST_EXPONENT`.
 #[inline(always)]
-pub fn exp2<T: Real, S: Simd>(simd: S, t: Vector<T, S>) -> Vector<T, S> {
-    let Reduced { exponent, fraction, quotient } = reduce::<T, S>(simd, t);
-    let significand = quotient.mul_add(fraction, constant::<T, S>(simd, 1.0));
-    let power = (significand.bitcast::<Bits<T, S>>() + exponent).bitcast::<Vector<T, S>>();
-    let representable = t.simd_ge(constant::<T, S>(simd, T::LEAST_EXPONENT));
-    representable.select(power, constant::<T, S>(simd, 0.0))
+pub fn exp2<T: Real, S: Simd, const N: usize>(
+    simd: S,
+    mut t: [Vector<T, S>; N],
+) -> [Vector<T, S>; N] {
+    let Reduced { exponents, fractions, quotients } = reduce::<T, S, N>(simd, t);
+    for (i, t) in t.iter_mut().enumerate() {
+        let significand = quotients[i].mul_add(fractions[i], constant::<T, S>(simd, 1.0));
+        let power = (significand.bitcast::<Bits<T, S>>() + exponents[i]).bitcast::<Vector<T, S>>();
+        let representable = t.simd_ge(constant::<T, S>(simd, T::LEAST_EXPONENT));
+        *t = representable.select(power, constant::<T, S>(simd, 0.0));
+    }
+    t
 }
 
 /// The hyperbolic tangent.
 #[inline(always)]
-pub fn tanh<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
+pub fn tanh<T: Real, S: Simd, const N: usize>(
+    simd: S,
+    mut x: [Vector<T, S>; N],
+) -> [Vector<T, S>; N] {
     // tanh|x| = −m/(m + 2) with m = e^(−2|x|) − 1 = 2ⁿ(2ᶠ − 1) + (2ⁿ − 1), which does not cancel.
-    let one = constant::<T, S>(simd, 1.0);
-    let t = x.abs() * constant::<T, S>(simd, -2.0 * std::f64::consts::LOG2_E);
-    let t = t.max(constant::<T, S>(simd, T::LEAST_EXPONENT));
-    let Reduced { exponent, fraction, quotient } = reduce::<T, S>(simd, t);
-    let power = (one.bitcast::<Bits<T, S>>() + exponent).bitcast::<Vector<T, S>>();
-    let m = power.mul_add(quotient * fraction, power - one);
-    (m / (m + one + one)).copysign(x)
+    let (one, mut t) = (constant::<T, S>(simd, 1.0), x);
+    for t in &mut t {
+        let exponent = t.abs() * constant::<T, S>(simd, -2.0 * std::f64::consts::LOG2_E);
+        *t = exponent.max(constant::<T, S>(simd, T::LEAST_EXPONENT));
+    }
+    let Reduced { exponents, fractions, quotients } = reduce::<T, S, N>(simd, t);
+    for (i, x) in x.iter_mut().enumerate() {
+        let power = (one.bitcast::<Bits<T, S>>() + exponents[i]).bitcast::<Vector<T, S>>();
+        let m = power.mul_add(quotients[i] * fractions[i], power - one);
+        *x = (m / (m + one + one)).copysign(*x);
+    }
+    x
 }
 
 /// Raises each vector to the power `degree`, by repeated squaring.

@@ -131,7 +131,7 @@ fn derivatives<S: Simd>(simd: S, points: &[Vec<f64>; 3], [slope, offset]: [f64; 
     for at in (0..points[0].len()).step_by(S::f64s::LEN) {
         let (x, weight) = (load_padded(simd, &points[0], at), load_padded(simd, &points[2], at));
         // 1/(1 + e⁻ᶻ) = ½ + ½ tanh(z/2)
-        let p = math::tanh::<f64, S>(simd, (x * slope + offset) * 0.5) * 0.5 + 0.5;
+        let p = math::tanh::<f64, S, 1>(simd, [(x * slope + offset) * 0.5])[0] * 0.5 + 0.5;
         let (residual, bend) =
             (weight * (p - load_padded(simd, &points[1], at)), weight * p * (one - p));
         for (sum, term) in
