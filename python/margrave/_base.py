@@ -1,5 +1,6 @@
 """What the five kernel machines share: the solve, the fitted arrays and their predictor."""
 
+from time import perf_counter
 from typing import Any, Self, override
 
 import numpy as np
@@ -61,8 +62,9 @@ class BaseSVM(Estimator):
     def _solve(
         self, training: Training, sample_weight: Floats, earlier: Self | None, **options: Any
     ) -> dict[str, Any]:
+        started = perf_counter()
         machine, weights = self._formulate(training, sample_weight)
-        kernel = self._kernel_spec(training, weights)
+        kernel, folds = self._kernel_spec(training, weights), self._folds(training, weights)
         if earlier is not None and earlier._fitted_ is not None:
             options.update(start=earlier._start(training), checkpoint=earlier._fitted_.checkpoint)
         (arrays,) = _margrave.fit(
@@ -70,8 +72,8 @@ class BaseSVM(Estimator):
             kernel,
             training.targets,
             [(machine, weights)],
-            self._solver_spec(),
-            folds=self._folds(training, weights),
+            self._solver_spec().since(started),
+            folds=folds,
             **options,
         )
         self._adopt(training, kernel, machine, arrays)

@@ -1,5 +1,6 @@
 """`LinearSVC` and `LinearSVR`."""
 
+from time import perf_counter
 from typing import Any, Self, override
 
 import numpy as np
@@ -42,19 +43,21 @@ class BaseLinear(Estimator):
     def _solve(
         self, training: Training, sample_weight: Floats, earlier: Self | None, **options: Any
     ) -> dict[str, Any]:
+        started = perf_counter()
         # A row whose class has no weight still counts among the rest for the other classes.
         machine, _ = self._formulate(training, sample_weight)
         scaling = float(self.intercept_scaling) if self.fit_intercept else None
         is_joint = getattr(self, "multi_class", None) == "crammer_singer"
+        folds = self._folds(training, sample_weight)
         assert training.targets is not None
         arrays = _margrave.fit_linear(
             training.rows,
             training.targets,
             (machine, sample_weight),
             (self.penalty == "l1", scaling, is_joint),
-            self._solver_spec(),
+            self._solver_spec().since(started),
             checkpoint=None if earlier is None else earlier._checkpoint_,
-            folds=self._folds(training, sample_weight),
+            folds=folds,
             **options,
         )
         self._adopt(arrays)

@@ -71,7 +71,8 @@ class Classifier(ClassifierMixin, Estimator):
         random = check_random_state(0 if self.random_state is None else self.random_state)
         # Dealt out in turn, class by class, the rows that count are stratified.
         order = random.permutation(np.flatnonzero(weights))
-        order = order[np.argsort(_labels(training)[order], kind="stable")]
+        # NumPy sorts 16-bit keys in linear time, and they hold any allowed number of classes.
+        order = order[np.argsort(_labels(training).astype(np.uint16)[order], kind="stable")]
         folds = np.zeros(len(weights), np.uint8)
         folds[order] = np.arange(len(order)) % _CALIBRATION_FOLDS
         return folds

@@ -1,6 +1,7 @@
 """What crosses into the extension."""
 
-from typing import Any, NamedTuple, TypedDict
+from time import perf_counter
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,3 +68,9 @@ class SolverSpec(NamedTuple):
     block_size: int | None = None
     lipschitz: float | None = None
     history: bool = False
+
+    def since(self, started: float) -> Self:
+        """These settings, with the time that is left of a limit that began at `started`."""
+        if self.max_time is None:
+            return self
+        return self._replace(max_time=max(self.max_time - (perf_counter() - started), 0.0))

@@ -81,6 +81,12 @@ impl<T: Real> Panels<T> {
         Panel { first, width, values: &self.values[first * self.depth..][..width * self.depth] }
     }
 
+    /// The panels from the one that begins at column `first`, one after another.
+    #[inline(always)]
+    pub fn values_from(&self, first: usize) -> &[T] {
+        &self.values[first * self.depth..]
+    }
+
     /// The rare slots' share of each row's products, `padded` to a row; empty if there is none.
     pub fn rare_products(&self, rows: &[Row<T>]) -> Result<Vec<T>> {
         if self.rare_entries.is_empty() {

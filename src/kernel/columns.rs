@@ -1,7 +1,6 @@
 //! A packed set of columns, and the two things that the tile does with it.
 
-use super::strip::STRIP_ROWS;
-use super::tile::{Carry, ColumnSums, Entries, Sink, Sums, Tile};
+use super::tile::{STRIP_ROWS, Strip, Tile, strip_columns, sums};
 use super::{Estimate, Kernel, Strided, Weights};
 use crate::Result;
 use crate::data::{Layout, Panels, Row};
@@ -80,9 +79,11 @@ impl<T: Real> Columns<T> {
         most.max(1).next_multiple_of(STRIP_ROWS)
     }
 
-    /// Weights for [`Self::add_products`].
-    pub fn weigh(&self, weights: &[f64]) -> Result<Weights<T>> {
-        self.weigh_to_depth(weights, 8 + self.panels.padded / self.panels.width)
+    /// Weights for [`Self::add_products`], which `may_skip` panels and so take each on its own.
+    pub fn weigh(&self, weights: &[f64], may_skip: bool) -> Result<Weights<T>> {
+        let (panels, columns) = (&self.panels, strip_columns(&self.panels));
+        let strips = panels.padded.div_ceil(if may_skip { panels.width } else { columns });
+        self.weigh_to_depth(weights, sums::depth(strips, columns / lanes::<T>()))
     }
 
     /// Weights for a sum of the caller's own, with this many additions in a chain.
@@ -93,7 +94,12 @@ impl<T: Real> Columns<T> {
     /// out(i, j) = k(rowᵢ, columnⱼ)
     pub fn entries(&self, rows: &[Row<T>], out: Strided<T>) -> Result<()> {
         let Strided { values, stride } = out;
-        self.sweep(rows, &[], &mut Entries { out: values, stride, columns: self.count() })
+        self.sweep(rows, &[], &mut |strip| {
+            let columns = strip.columns.start..strip.columns.end.min(self.count());
+            for (row, line) in strip.lines() {
+                values[row * stride..][columns.clone()].copy_from_slice(&line[..columns.len()]);
+            }
+        })
     }
 
     /// outᵢ += Σⱼ wⱼ k(rowᵢ, columnⱼ), but for the panels marked as `skipped`.
@@ -104,11 +110,11 @@ impl<T: Real> Columns<T> {
         skipped: &[bool],
         out: &mut [Estimate],
     ) -> Result<()> {
-        self.add_sums(rows, weights, skipped, None, out)
+        self.add_sums(rows, weights, skipped, &mut |_| (), out)
     }
 
     /// [`Self::add_products`], which also returns Σᵢ vᵢ k(rowᵢ, columnⱼ) for each column, with the
-    /// rows' own weights v. Only for float64.
+    /// rows' own weights v.
     pub fn add_both_ways(
         &self,
         rows: &[Row<T>],
@@ -116,45 +122,53 @@ impl<T: Real> Columns<T> {
         row_weights: &[f64],
         out: &mut [Estimate],
     ) -> Result<Vec<Estimate>> {
-        assert!(!T::IS_SINGLE);
         let sizes = Vec::from_iter(rows.iter().map(|row| row.size));
         let row_weights = &Weights::<T>::new(self.kernel, &sizes, row_weights, rows.len())?;
         let mut totals = Buffer::zeroed(2 * self.panels.padded)?;
         let (sums, masses) = totals.split_at_mut(self.panels.padded);
-        self.add_sums(rows, weights, &[], Some(ColumnSums { row_weights, sums, masses }), out)?;
+        let by_column =
+            &mut |strip: &Strip<T>| sums::add_by_column(strip, row_weights, [sums, masses]);
+        self.add_sums(rows, weights, &[], by_column, out)?;
         let totals = self.panels.sizes.iter().zip(sums.iter().zip(masses));
         Ok(totals
-            .map(|(&size, (sum, mass))| row_weights.estimate(size, sum.to_f64(), mass.to_f64()))
+            .map(|(&size, (sum, mass))| {
+                row_weights.estimate_of_all(size, sum.to_f64(), mass.to_f64())
+            })
             .collect())
     }
 
+    /// [`Self::add_products`], which shows each strip to `also`.
     fn add_sums(
         &self,
         rows: &[Row<T>],
         weights: &Weights<T>,
         skipped: &[bool],
-        by_column: Option<ColumnSums<T>>,
+        also: &mut dyn FnMut(&Strip<T>),
         out: &mut [Estimate],
     ) -> Result<()> {
         let lanes = lanes::<T>();
-        let mut sums = Buffer::zeroed(2 * lanes * rows.len())?;
-        self.sweep(rows, skipped, &mut Sums::new(self.kernel, weights, &mut sums, by_column))?;
-        let sums = &sums[..];
+        let mut totals = Buffer::zeroed(2 * lanes * rows.len())?;
+        self.sweep(rows, skipped, &mut |strip| {
+            sums::add_by_row(strip, weights, &mut totals);
+            also(strip);
+        })?;
+        let sums = &totals[..];
         vectorized!(simd => for (index, (row, out)) in rows.iter().zip(out).enumerate() {
             use fearless_simd::prelude::*;
             let sum = crate::simd::load(simd, sums, 2 * index * lanes).reduce_sum();
             let mass = crate::simd::load(simd, sums, (2 * index + 1) * lanes).reduce_sum();
-            *out += weights.estimate(row.size, sum.to_f64(), mass.to_f64());
+            *out += weights.estimate_of_all(row.size, sum.to_f64(), mass.to_f64());
         });
         Ok(())
     }
 
-    fn sweep(&self, rows: &[Row<T>], skipped: &[bool], sink: &mut impl Sink<T>) -> Result<()> {
-        let rare_products = &self.panels.rare_products(rows)?;
+    fn sweep(
+        &self,
+        rows: &[Row<T>],
+        skipped: &[bool],
+        take: &mut dyn FnMut(&Strip<T>),
+    ) -> Result<()> {
         let Self { kernel, panels, offsets, .. } = self;
-        let tile = Tile { kernel: *kernel, rows, panels, offsets, rare_products, skipped };
-        let carry = &mut Carry::new(panels, rows)?;
-        vectorized!(simd => tile.sweep(simd, sink, carry));
-        Ok(())
+        Tile { kernel: *kernel, rows, panels, offsets, skipped }.sweep(take)
     }
 }

@@ -19,9 +19,11 @@ const EXACT_COST: usize = 16;
 const EXACT_TASK_WORK: usize = 1 << 22;
 /// Prepared rows whose norms differ by more than this have an RBF value under 2⁻¹¹⁰⁰, or zero.
 const UNDERFLOW_DISTANCE: f64 = 47.0;
-/// A symmetric product takes its columns in bands, each of which is a whole number of tasks.
+/// A symmetric product has about so many tasks of rows, each a multiple of so many rows. It takes
+/// its columns in bands, as wide as a few tasks are high.
+const SQUARE_TASKS: usize = 64;
 const SQUARE_TASK_ROWS: usize = 48;
-const SQUARE_BAND: usize = 4 * SQUARE_TASK_ROWS;
+const BAND_TASKS: usize = 4;
 
 pub struct Evaluator<'a> {
     kernel: Kernel,
@@ -229,7 +231,7 @@ impl<'a> Evaluator<'a> {
                 .map(|cells| (cells, Vec::from_iter(panels.map(|panel| cells.holding(panel)))));
             let skipped_at_most =
                 Cells::negligible(precision) * weights.iter().map(|w| w.abs()).sum::<f64>();
-            let weights = packed.weigh(weights)?;
+            let weights = packed.weigh(weights, cells.is_some())?;
             // The panels that a task skips depend on its rows, so with cells the tasks must be the
             // same on any number of threads.
             let threads = if cells.is_some() { 1 } else { context.threads() };
@@ -255,7 +257,7 @@ impl<'a> Evaluator<'a> {
     pub(super) fn halves_square(&self, precision: Precision, count: usize) -> bool {
         let tiled = precision == Precision::Double && self.kernel != Kernel::Linear;
         // Cells skip more than half.
-        tiled && self.cells.is_none() && count >= 2 * SQUARE_BAND
+        tiled && self.cells.is_none() && count >= 2 * BAND_TASKS * SQUARE_TASK_ROWS
     }
 
     /// The float64 product whose rows are its columns. Each entry under the diagonal bands counts
@@ -267,12 +269,13 @@ impl<'a> Evaluator<'a> {
         weights: &[f64],
         out: &mut [Estimate],
     ) -> Result<()> {
-        for band in ranges(members.len(), SQUARE_BAND) {
+        // The tasks' column sums are added up, so the tasks must not depend on the threads.
+        let widest = Columns::<f64>::batch(&self.prepared.layout) / BAND_TASKS;
+        let height = (members.len() / SQUARE_TASKS).min(widest).next_multiple_of(SQUARE_TASK_ROWS);
+        for band in ranges(members.len(), BAND_TASKS * height) {
             let packed = self.pack::<f64>(context, &members[band.clone()])?.columns;
-            let own_weights = packed.weigh(&weights[band.clone()])?;
+            let own_weights = packed.weigh(&weights[band.clone()], false)?;
             let (rows, weights) = (&members[band.start..], &weights[band.start..]);
-            // The tasks' column sums are added up, so the tasks must not depend on the threads.
-            let height = SQUARE_TASK_ROWS;
             let tasks = ranges(rows.len(), height).zip(out[band.start..].chunks_mut(height));
             let column_sums = context.map(tasks, packed.work(rows.len()), |(span, out)| {
                 let selection = self.prepared.select(&Context::default(), &rows[span.clone()])?;

@@ -15,6 +15,12 @@ const TASK_ROWS: usize = 1024;
 const PART_VALUES: usize = 1 << 16;
 const MOST_PARTS: usize = 64;
 
+/// The parts into which [`Features::sum_rows`] cuts so many values, for a vector of `len` entries.
+pub fn sum_parts(values: usize, len: usize) -> usize {
+    // Each part costs a vector of its own, so it must hold many more values than that.
+    (values / PART_VALUES.max(16 * len)).clamp(1, MOST_PARTS)
+}
+
 /// Evaluates an expression on a row's [`Line`](crate::data::Line), in whichever type it is kept.
 macro_rules! with_line {
     ($features:expr, $row:expr, $line:ident => $body:expr) => {
@@ -56,6 +62,13 @@ impl<'a> Features<'a> {
         with_line!(self, row, line => line.dot(vector))
     }
 
+    /// [`Self::dot`] for each of `rows`.
+    pub fn dots(self, rows: &[u32], vector: &[f64], out: &mut [f64]) {
+        vectorized!(_ => for (&row, out) in rows.iter().zip(out) {
+            *out = self.dot(row, vector);
+        });
+    }
+
     /// vector += factor · row
     #[inline(always)]
     pub fn add_to(&self, row: u32, vector: &mut [f64], factor: f64) {
@@ -84,9 +97,8 @@ impl<'a> Features<'a> {
         add: impl Fn(std::ops::Range<usize>, &mut [E]) -> Result<()> + Sync,
         merge: impl Fn(&mut E, E),
     ) -> Result<Vec<E>> {
-        // Each part costs a vector of its own, so it must hold many more values than that.
         let values = count * self.layout().row_terms;
-        let parts = (values / PART_VALUES.max(16 * len)).clamp(1, MOST_PARTS);
+        let parts = sum_parts(values, len);
         let ranges = crate::data::ranges(count.max(1), count.div_ceil(parts).max(1));
         let parts = context.map(ranges, 16 * values, |range| {
             let mut sums = memory::filled(len, E::default())?;

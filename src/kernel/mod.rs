@@ -13,7 +13,6 @@ mod matrix;
 mod precomputed;
 mod rounding;
 mod square;
-mod strip;
 mod symmetry;
 mod tile;
 
@@ -21,7 +20,7 @@ mod tile;
 pub use columns::FUNCTION_COST;
 pub use columns::{Columns, entry_cost};
 pub use evaluator::Evaluator;
-pub use features::Features;
+pub use features::{Features, sum_parts};
 pub use function::Kernel;
 pub use gram::Gram;
 pub use matrix::kernel_matrix;

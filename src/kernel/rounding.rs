@@ -143,6 +143,8 @@ pub struct Weights<T> {
     unit: f64,
     /// Σ|wⱼ| in that unit.
     total: f64,
+    /// The sum of the masses.
+    total_mass: f64,
     /// Roundings that do not depend on the rows.
     fixed: f64,
     /// `fixed` plus the columns' usual roundings; infinite if any column is past the limit.
@@ -173,7 +175,15 @@ impl<T: Real> Weights<T> {
         }
         let typical = if most * T::ROUNDOFF < FIRST_ORDER_LIMIT { typical } else { f64::INFINITY };
         let total = weights.iter().map(|weight| weight.abs() / unit).sum();
-        Ok(Self { values, masses, kernel, unit, total, fixed, typical })
+        let total_mass = masses.iter().map(|mass| mass.to_f64()).sum();
+        Ok(Self { values, masses, kernel, unit, total, total_mass, fixed, typical })
+    }
+
+    /// [`Self::estimate`] for a sum over all the columns, given Σ mass × kernel value. Only RBF
+    /// needs that.
+    #[inline(always)]
+    pub fn estimate_of_all(&self, row: Size, sum: f64, weighted_mass: f64) -> Estimate {
+        self.estimate(row, sum, if self.kernel.is_rbf() { weighted_mass } else { self.total_mass })
     }
 
     /// The product for a row, from the tile's two sums.

@@ -64,7 +64,7 @@ pub fn solve(
         counter.work.coordinate_passes += 1;
         context.report(|progress| progress.violation = gap);
         if !gap.is_finite() || (gap > target && race.is_lost(plan, size, pass.free, target)) {
-            *phase = Phase::newton(gap.max(tol));
+            *phase = Phase::Switching { gap: gap.max(tol), free: pass.free };
             break;
         }
     }

@@ -146,7 +146,7 @@ impl<'a> Face<'a> {
                     if !is_plain {
                         self.list(row, factors, size, places, &mut entries);
                         if cost::prefers_sparse_outer_product(entries.len(), size) {
-                            return add_outer_product(lower, size, &entries);
+                            return add_outer_product(lower, size, &mut entries);
                         }
                     }
                     let start = gathered.len();
@@ -193,10 +193,10 @@ impl<'a> Face<'a> {
     }
 }
 
-fn add_outer_product(lower: &mut [f64], size: usize, entries: &[(usize, f64)]) {
-    for (count, &(i, value)) in entries.iter().enumerate() {
-        for &(j, other) in &entries[..=count] {
-            lower[i.min(j) * size + i.max(j)] += value * other;
-        }
+fn add_outer_product(lower: &mut [f64], size: usize, entries: &mut [(usize, f64)]) {
+    entries.sort_unstable_by_key(|entry| entry.0);
+    for (count, &(j, value)) in entries.iter().enumerate() {
+        let column = &mut lower[j * size..][..size];
+        entries[count..].iter().for_each(|&(i, other)| column[i] += value * other);
     }
 }

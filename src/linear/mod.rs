@@ -2,12 +2,14 @@
 //!
 //! [`Program`] states the problem. [`solve`] starts with [dual coordinate
 //! descent](coordinate_descent), which is fastest on well-conditioned data, and changes to
-//! [Newton's method](stages) once the plan finds that cheaper. The result has a [`Certificate`].
+//! [Newton's method](stages) once the plan finds that cheaper. For a hinge on many features, an
+//! [interior-point method](interior_point) brings it close first. The result has a [`Certificate`].
 
 mod certificate;
 mod coordinate_descent;
 mod coordinate_steps;
 mod face;
+mod interior_point;
 mod lasso;
 mod newton;
 mod newton_system;
@@ -21,6 +23,7 @@ pub use program::{Intercept, Penalty, Program};
 use self::stages::Stage;
 use crate::Result;
 use crate::plan::{Goal, Plan, Status, Work};
+use crate::qp::Variable;
 use crate::runtime::{Context, in_time};
 
 /// All that a solve needs in order to go on where it stopped.
@@ -36,6 +39,12 @@ pub struct State {
 #[derive(Debug, Clone)]
 enum Phase {
     Coordinates(coordinate_descent::Race),
+    /// A second-order method is yet to be chosen, for a point with this gap and so many free variables.
+    Switching {
+        gap: f64,
+        free: usize,
+    },
+    Interior(interior_point::Path),
     Newton(Stage),
 }
 
@@ -80,7 +89,11 @@ impl State {
         }
         let phase = match self.phase {
             Phase::Coordinates(_) => Phase::Coordinates(Default::default()),
-            Phase::Newton(_) => Phase::newton(f64::INFINITY),
+            _ => {
+                let is_free = |(v, beta): &(&Variable, &f64)| v.is_free(**beta);
+                let free = program.variables.iter().zip(&self.beta).filter(is_free).count();
+                Phase::Switching { gap: f64::INFINITY, free }
+            }
         };
         Self { phase, ..self }
     }
@@ -138,14 +151,25 @@ fn race(
     state: &mut State,
     counter: &mut Counter,
 ) -> Result<Option<Certificate>> {
-    if program.penalty == Penalty::L1 && matches!(state.phase, Phase::Coordinates(_)) {
-        // The dual of an L1 penalty has a constraint for each feature, so no coordinate can move.
+    // The dual of an L1 penalty has a constraint for each feature, so no coordinate can move.
+    let skips_coordinates = || {
+        program.penalty == Penalty::L1
+            || (program.is_coercive() && plan.starts_with_newton(program.size()))
+    };
+    if matches!(state.phase, Phase::Coordinates(_)) && skips_coordinates() {
         state.phase = Phase::newton(f64::INFINITY);
     }
     let certified = coordinate_descent::solve(context, program, plan, state, counter)?;
     if certified.is_some() || !program.is_coercive() {
         return Ok(certified);
     }
+    if let Phase::Switching { gap, free } = state.phase {
+        state.phase = match plan.prefers_interior_point(program.size(), free) {
+            true => Phase::Interior(interior_point::Path::start(program, &mut state.beta)),
+            false => Phase::newton(gap),
+        };
+    }
+    interior_point::solve(context, program, plan, state, counter)?;
     stages::solve(context, program, plan, state, counter)
 }
 

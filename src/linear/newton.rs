@@ -14,7 +14,7 @@ use super::lasso::Lasso;
 use super::newton_system::NewtonSystem;
 use super::smoothing::{Response, Smoothing};
 use super::stages::Stage;
-use super::{Intercept, Penalty, Program};
+use super::{Penalty, Program};
 use crate::data::Nonzeros;
 use crate::plan::{Plan, Work};
 use crate::qp::root::{self, Sample};
@@ -23,8 +23,6 @@ use crate::simd::slices::{ExactSum, add_scaled, dot, largest_magnitude};
 use crate::simd::vectorized;
 use crate::{Error, Result};
 
-/// A free level is damped by this share of the least curvature that one free variable gives it.
-const LEVEL_DAMPING: f64 = 1e-3;
 /// A row is far from the margin if its score is this many times the size of the first scores.
 const FAR_SCORES: f64 = 100.0;
 
@@ -46,7 +44,6 @@ pub struct Newton<'a> {
     free: Vec<u32>,
     /// Xᵀβ and Σβ.
     sums: Vec<ExactSum>,
-    largest_squared_norm: f64,
     score_scale: f64,
     is_smooth: bool,
 }
@@ -83,7 +80,6 @@ impl<'a> Newton<'a> {
             beta: vec![0.0; program.variables.len()],
             free: Vec::new(),
             sums: Vec::new(),
-            largest_squared_norm: program.largest_squared_norm(),
             score_scale: program.score_scale(),
             is_smooth: program.is_smooth(),
         };
@@ -208,17 +204,10 @@ impl<'a> Newton<'a> {
             }
             Direction::L2(system) => system,
         };
-        // The penalty is ½‖w‖² + Σ(total·b + ½·stiffness·b²).
-        let (stiffness, level_scale) = match program.intercept {
-            Intercept::Penalised(scaling) => (scaling.powi(-2), scaling * scaling),
-            _ => (0.0, (self.largest_squared_norm + gain.recip()) / LEVEL_DAMPING),
-        };
-        let (weights, levels) = point.split_at(program.first_level());
-        let by_levels = levels.iter().zip(&program.totals).map(|(b, total)| total + stiffness * b);
-        let gradient: Vec<f64> = weights.iter().copied().chain(by_levels).collect();
+        let gradient = program.penalty_gradient(point);
         let descent: Vec<f64> =
             sums.iter().zip(&gradient).map(|(sum, penalty)| sum - penalty).collect();
-        system.rescale(level_scale, gain * self.largest_squared_norm.max(level_scale));
+        system.rescale(gain);
         let mut direction = match system.solve(context, &face, &descent, accuracy, work) {
             Err(Error::Overflow) => vec![f64::NAN; point.len()],
             other => other?,
@@ -227,7 +216,8 @@ impl<'a> Newton<'a> {
             program.balance(point, &mut direction);
         }
         let (of_weights, of_levels) = direction.split_at(program.first_level());
-        let curvature = dot(of_weights, of_weights) + stiffness * dot(of_levels, of_levels);
+        let curvature =
+            dot(of_weights, of_weights) + program.level_stiffness() * dot(of_levels, of_levels);
         let slope = dot(&gradient, &direction);
         Ok((direction, Parabola { slope, curvature }))
     }

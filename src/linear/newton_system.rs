@@ -4,8 +4,8 @@
 //! solve it, preconditioned by the diagonal or by the last Cholesky factor. Once they have spent
 //! what a new factor costs, one is made.
 
-use super::Program;
 use super::face::Face;
+use super::{Intercept, Program};
 use crate::Result;
 use crate::dense::{Cholesky, Symmetric};
 use crate::plan::cost::Factor;
@@ -19,10 +19,13 @@ const MOST_STEPS: usize = 2000;
 const REFINING_STEPS: usize = 8;
 /// Fewer steps than this are not worth trying.
 const FEWEST_STEPS: usize = 4;
+/// A free level is damped by this share of the least curvature that one free variable gives it.
+const LEVEL_DAMPING: f64 = 1e-3;
 
 pub struct NewtonSystem<'a> {
     program: &'a Program<'a>,
     plan: &'a Plan,
+    largest_squared_norm: f64,
     /// κ
     level_scale: f64,
     /// The largest gain·‖x‖², which stands for the condition number.
@@ -46,6 +49,7 @@ impl<'a> NewtonSystem<'a> {
         Self {
             program,
             plan,
+            largest_squared_norm: program.largest_squared_norm(),
             level_scale: 1.0,
             condition: 1.0,
             factor: None,
@@ -54,9 +58,13 @@ impl<'a> NewtonSystem<'a> {
         }
     }
 
-    /// Sets κ and the estimate of the condition number.
-    pub fn rescale(&mut self, level_scale: f64, condition: f64) {
-        (self.level_scale, self.condition) = (level_scale, condition);
+    /// Sets κ and the estimate of the condition number, for a face whose largest gain is this.
+    pub fn rescale(&mut self, gain: f64) {
+        self.level_scale = match self.program.intercept {
+            Intercept::Penalised(scaling) => scaling * scaling,
+            _ => (self.largest_squared_norm + gain.recip()) / LEVEL_DAMPING,
+        };
+        self.condition = gain * self.largest_squared_norm.max(self.level_scale);
     }
 
     /// d, with a residual within `accuracy` of g, or as near as the steps allow.
@@ -91,19 +99,38 @@ impl<'a> NewtonSystem<'a> {
             (self.skipped, self.next_skipped) = (self.next_skipped + 1, 2 * self.next_skipped);
         }
         self.skipped = self.skipped.saturating_sub(1);
+        self.refactor(context, face, work)?;
+        self.solve_by_factor(context, face, g, accuracy, work)
+    }
+
+    /// Makes the cheaper factor of this face's matrix. One must fit in memory.
+    pub fn refactor(&mut self, context: &Context, face: &Face, work: &mut Work) -> Result<()> {
         self.factor = None;
         work.factorisations += 1;
-        let (factor, d);
-        if let Some((Factor::OverWeights, _)) = cheapest {
-            factor = self.over_weights(context, face)?;
-            d = self.precondition(context, &factor, g)?;
-        } else {
-            factor = self.over_variables(context, face)?;
-            (d, _) =
-                self.iterate(context, face, &factor, g, (1e-3 * accuracy, REFINING_STEPS), work)?;
+        let cheapest = self.plan.factor(self.program.outputs(), face.rank(), self.condition);
+        self.factor = Some(match cheapest {
+            Some((Factor::OverWeights, _)) => self.over_weights(context, face)?,
+            _ => self.over_variables(context, face)?,
+        });
+        Ok(())
+    }
+
+    /// d, from the factor that [`Self::refactor`] has made for this face.
+    pub fn solve_by_factor(
+        &self,
+        context: &Context,
+        face: &Face,
+        g: &[f64],
+        accuracy: f64,
+        work: &mut Work,
+    ) -> Result<Vec<f64>> {
+        match self.factor.as_ref().expect("a factor has been made") {
+            factor @ Preconditioner::OverWeights(_) => self.precondition(context, factor, g),
+            factor => {
+                let limits = (1e-3 * accuracy, REFINING_STEPS);
+                Ok(self.iterate(context, face, factor, g, limits, work)?.0)
+            }
         }
-        self.factor = Some(factor);
-        Ok(d)
     }
 
     /// The entry of M at a place in a point.

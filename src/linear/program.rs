@@ -113,7 +113,11 @@ impl<'a> Program<'a> {
     /// The unit of a variable of this row.
     #[inline(always)]
     pub fn unit(&self, row: usize, v: usize) -> usize {
-        if self.coupled { v - row * self.per_row } else { self.variables[v].group.into() }
+        match self.totals.len() {
+            1 => 0,
+            _ if self.coupled => v - row * self.per_row,
+            _ => self.variables[v].group.into(),
+        }
     }
 
     /// The places in a point of a unit's weights.
@@ -198,7 +202,26 @@ impl<'a> Program<'a> {
     }
 
     pub fn size(&self) -> LinearSize {
-        LinearSize { rows: self.members.len(), outputs: self.outputs(), smooth: self.is_smooth() }
+        let is_boxed = || self.variables.iter().all(|v| v.width().is_finite() && v.ridge == 0.0);
+        LinearSize {
+            rows: self.members.len(),
+            variables: self.variables.len(),
+            outputs: self.outputs(),
+            smooth: self.is_smooth(),
+            allows_interior_point: self.penalty == Penalty::L2 && !self.coupled && is_boxed(),
+        }
+    }
+
+    /// The curvature of a level's L2 penalty. That penalty is ½‖w‖² + Σ(total·b + ½·stiffness·b²).
+    pub fn level_stiffness(&self) -> f64 {
+        if let Intercept::Penalised(scaling) = self.intercept { scaling.powi(-2) } else { 0.0 }
+    }
+
+    /// The gradient of that penalty at a point.
+    pub fn penalty_gradient(&self, point: &[f64]) -> Vec<f64> {
+        let (weights, levels) = point.split_at(self.first_level());
+        let by_level = |(level, total): (&f64, &f64)| total + self.level_stiffness() * level;
+        weights.iter().copied().chain(levels.iter().zip(&self.totals).map(by_level)).collect()
     }
 
     /// Shifts a coupled program's direction so that the hyperplanes at its end sum to zero, as the
@@ -233,6 +256,12 @@ impl<'a> Program<'a> {
         let task_len = self.tasks().next().map_or(1, |rows| rows.len() * self.per_row);
         let tasks = self.tasks().zip(predictions.chunks_mut(task_len));
         context.for_each(tasks, self.pass_work(), |(rows, out)| {
+            if self.per_row == 1 && self.totals.len() == 1 {
+                self.features.dots(&self.members[rows], &point[self.weights_of(0)], out);
+                let level = self.level(point, 0);
+                out.iter_mut().for_each(|out| *out += level);
+                return Ok(());
+            }
             vectorized!(_ => for (row, out) in rows.zip(out.chunks_mut(self.per_row)) {
                 let shared = if self.coupled { 0.0 } else { self.dot(row, 0, point) };
                 for (v, out) in self.of_row(row).zip(out) {

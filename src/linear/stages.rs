@@ -58,6 +58,11 @@ impl Stage {
         Self { width, centre: Vec::new(), careful: false }
     }
 
+    /// A stage around a point that is nearly optimal, where scores have this `scale`.
+    pub fn around(centre: Vec<f64>, scale: f64) -> Self {
+        Self { width: CENTRED_WIDTH * scale, centre, careful: false }
+    }
+
     fn first_careful(program: &Program) -> Self {
         let unit = Self { careful: true, ..Self::bold(1.0) };
         let least = program.variables.iter().map(|v| unit.stiffness(v)).fold(f64::MAX, f64::min);

@@ -66,7 +66,7 @@ impl Expansion {
         let columns = Columns::pack(context, self.kernel, &self.layout, &rows)?;
         let longest = coefficients.class_sizes().into_iter().max().unwrap_or(0);
         let weigh = |line| match coefficients.lines() {
-            1 => columns.weigh(coefficients.line(line)),
+            1 => columns.weigh(coefficients.line(line), false),
             _ => columns.weigh_to_depth(coefficients.line(line), longest / lanes::<T>() + 1),
         };
         // Float64 scores of several pairs read the coefficients as they are.

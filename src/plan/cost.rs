@@ -1,8 +1,8 @@
 //! What the methods cost, in rough CPU cycles. Only the ratios matter.
 
 use super::tuning::*;
-use super::{Plan, Work};
-use crate::kernel::Precision;
+use super::{Plan, Shape, Work};
+use crate::kernel::{Precision, sum_parts};
 
 /// The cycles for one multiply-add in a large dense product or factorisation.
 const DENSE_CYCLES: f64 = 0.09;
@@ -63,10 +63,13 @@ pub enum Factor {
 #[derive(Debug, Clone, Copy)]
 pub struct LinearSize {
     pub rows: usize,
+    pub variables: usize,
     /// The hyperplanes that are solved together.
     pub outputs: usize,
     /// Whether the loss is differentiable.
     pub smooth: bool,
+    /// Whether it is a hinge, for one hyperplane under an L2 penalty.
+    pub allows_interior_point: bool,
 }
 
 impl Plan {
@@ -127,15 +130,36 @@ impl Plan {
         let iterative = steps * self.conjugate_step(size.outputs, free);
         let system = self.factor(size.outputs, free, 1.0).map_or(iterative, |f| f.1.min(iterative));
         let pass = (size.rows * size.outputs) as f64 * self.row_cycles();
-        (pass + system) * if size.smooth { SMOOTH_NEWTON_STEPS } else { HINGE_NEWTON_STEPS }
+        let found = free.min(self.weights(size.outputs)).min(self.largest_factor()) as f64;
+        let hinge_steps = HINGE_NEWTON_STEPS + found / FOUND_IN_A_STEP;
+        (pass + system) * if size.smooth { SMOOTH_NEWTON_STEPS } else { hinge_steps }
+    }
+
+    /// A whole solve by the interior-point method; infinite where it cannot run.
+    fn interior_point_cycles(&self, size: LinearSize) -> f64 {
+        let factor = self.factor(1, size.variables, 1.0).filter(|_| size.allows_interior_point);
+        let passes = size.variables as f64 * (300.0 + 8.0 * self.row_cycles());
+        factor.map_or(f64::INFINITY, |(_, cycles)| INTERIOR_STEPS * (cycles + passes))
+    }
+
+    /// Whether the interior-point method should run before Newton's.
+    pub fn prefers_interior_point(&self, size: LinearSize, free: usize) -> bool {
+        self.interior_point_cycles(size) < self.newton_cycles(size, free)
+    }
+
+    /// Whether Newton's method costs so few passes of coordinate descent that none is worth trying.
+    pub fn starts_with_newton(&self, size: LinearSize) -> bool {
+        let pass = self.coordinate_pass(size.rows, size.rows * size.outputs);
+        let free = if size.smooth { size.variables } else { size.variables / HINGE_ROWS_PER_FREE };
+        self.newton_cycles(size, free) / self.newton_sharing(size) < FEWEST_PASSES * pass
     }
 
     /// The gain of Newton's steps from the threads that the other problems leave idle. It grows with
     /// the parts into which a sum over the rows can be cut.
     fn newton_sharing(&self, size: LinearSize) -> f64 {
-        let values = (size.rows * self.profile.row_terms) as f64;
+        let values = size.rows * self.profile.row_terms;
         let parts =
-            values / (SHARED_VALUES * self.weights(size.outputs) as f64).max(FEWEST_SHARED_VALUES);
+            sum_parts(values, self.weights(size.outputs)).min(values / FEWEST_SHARED_VALUES) as f64;
         let [least, most] = NEWTON_SHARING;
         (parts.clamp(least, most) / self.profile.shape.problems as f64).max(1.0)
     }
@@ -143,8 +167,27 @@ impl Plan {
     /// Whether coordinate descent should give way to Newton's method, given the cycles that it has
     /// `spent` and those that `remain` at its present rate.
     pub fn prefers_newton(&self, size: LinearSize, free: usize, spent: f64, remain: f64) -> bool {
-        let newton = self.newton_cycles(size, free) / self.newton_sharing(size);
-        spent > COORDINATE_LIMIT * newton || (spent > COORDINATE_SHARE * newton && remain > newton)
+        let newton = self.newton_cycles(size, free).min(self.interior_point_cycles(size));
+        let newton = newton / self.newton_sharing(size);
+        // The worse its prospects, the sooner it gives way.
+        let excess = (remain / newton).min(COORDINATE_HASTE);
+        spent > COORDINATE_LIMIT * newton
+            || (excess > 1.0 && excess * spent > COORDINATE_SHARE * newton)
+    }
+
+    /// The seconds that ending a solve over so many rows takes, at most.
+    pub fn closing_seconds(&self, rows: usize) -> f64 {
+        CLOSING_SECONDS * (rows * self.profile.shape.per_row) as f64
+    }
+
+    /// The rows of the sample that must stand for a problem, if `seconds` are too few even to begin
+    /// and end its solves.
+    pub fn sample_within(&self, seconds: f64, rows: usize) -> Option<usize> {
+        let Shape { per_row, solves, .. } = self.profile.shape;
+        let affordable =
+            seconds / ((OPENING_SECONDS + CLOSING_SECONDS) * (per_row * solves) as f64);
+        let sample = ((SAMPLE_HANDLING_SHARE * affordable) as usize).max(MOST_JUDGED_ROWS);
+        (affordable < rows as f64 && THINNING as usize * sample < rows).then_some(sample)
     }
 
     /// The rows on which to compare models with so many support vectors in all, within `seconds`.

@@ -7,7 +7,10 @@ use crate::kernel::{Kernel, Precision};
 /// How a round went.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Round {
-    /// The variables in its block, and the rows whose coefficients changed.
+    pub blocks: usize,
+    /// The fall of the objective, over the sum of those that the blocks found each for itself.
+    pub efficiency: f64,
+    /// The variables in its blocks, and the rows whose coefficients changed.
     pub variables: usize,
     pub moved: usize,
     pub steps: u64,
@@ -19,6 +22,8 @@ pub struct Round {
     pub newton_failed: bool,
     /// The whole problem's free variables afterwards.
     pub free: usize,
+    /// Its support vectors, if the scores are still those of float32.
+    pub coarse_support: usize,
     pub active_rows: usize,
 }
 
@@ -33,16 +38,21 @@ pub enum Filling {
     Margin,
 }
 
-/// What the next block is to be.
+/// What the next blocks are to be.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct BlockPlan {
-    /// The most variables in it.
+    /// How many are solved side by side.
+    pub blocks: usize,
+    /// The most variables in each.
     pub size: usize,
-    /// How many of them are new violators.
+    /// The new violators in all of them.
     pub violators: usize,
     pub filling: Filling,
     /// If it is to get Newton steps, the most multipliers that they have memory for.
     pub newton: Option<usize>,
+    /// Whether all rows are to be updated in float64, because rounding errors and shrunk rows would
+    /// both cost further rounds with Newton steps.
+    pub updates_all_rows: bool,
     /// The share of the gap to which it is solved.
     pub gap_share: f64,
     /// The multiple of the active-set method's cost that a first-order method may spend on it.
@@ -51,6 +61,7 @@ pub struct BlockPlan {
 
 pub struct Pace {
     plan: Plan,
+    rows: usize,
     largest: usize,
     by_gradient: bool,
     last_moved: usize,
@@ -60,7 +71,10 @@ pub struct Pace {
     /// The columns that updates have taken since rows were last shrunk.
     columns_since_shrinking: usize,
     crowding: Crowding,
+    /// The most blocks that should be solved side by side, as far as their interaction goes.
+    independent_blocks: f64,
     free: usize,
+    coarse_support: usize,
     /// Whether first-order steps have proved so slow that Newton steps repay, and how often those
     /// have failed.
     ill_conditioned: bool,
@@ -69,9 +83,10 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(plan: &Plan, variables: usize) -> Self {
+    pub fn new(plan: &Plan, rows: usize, variables: usize) -> Self {
         Self {
             plan: *plan,
+            rows,
             largest: plan.largest_block(variables),
             by_gradient: !matches!(plan.settings.method, Method::Auto | Method::Smo),
             last_moved: 0,
@@ -79,7 +94,9 @@ impl Pace {
             used_active_set: false,
             columns_since_shrinking: usize::MAX,
             crowding: Crowding::default(),
+            independent_blocks: FIRST_SIDE_BLOCKS,
             free: 0,
+            coarse_support: 0,
             ill_conditioned: false,
             newton_failures: 0,
             wants_smaller_box: false,
@@ -89,26 +106,73 @@ impl Pace {
     pub fn next(&self, active_rows: usize) -> BlockPlan {
         let patience = self.patience();
         let gap_share = if self.by_gradient { GRADIENT_SHARE } else { SMO_SHARE };
-        let (filling, newton) = (Filling::LastBlock, None);
+        let usual = |size, violators| BlockPlan {
+            blocks: 1,
+            size,
+            violators,
+            filling: Filling::LastBlock,
+            newton: None,
+            updates_all_rows: false,
+            gap_share,
+            patience,
+        };
         if let Some(size) = self.plan.settings.block_size.map(|size| size.max(4)) {
-            return BlockPlan { size, violators: size / 2, filling, newton, gap_share, patience };
+            return usual(size, size / 2);
         } else if self.is_ill_conditioned()
             && let Some(block) = self.newton_block(active_rows)
         {
             return block;
         }
+        let (size, blocks) = (self.single_size(active_rows), self.side_by_side());
+        if blocks > 1 {
+            let usual = usual(SIDE_BLOCK, blocks * SIDE_VIOLATORS);
+            return BlockPlan {
+                blocks,
+                filling: Filling::Neighbours,
+                gap_share: SIDE_SHARE,
+                ..usual
+            };
+        }
+        let neighbours = self.plan.profile.kernel.is_rbf() && self.crowding.wants_neighbours();
+        let balanced = self.balanced_violators(active_rows);
+        let most = if self.hard || neighbours { size / 8 } else { size / 2 };
+        let violators = balanced.max(self.last_moved).min(most).max(FEWEST_VIOLATORS);
+        let filling = if neighbours { Filling::Neighbours } else { Filling::LastBlock };
+        BlockPlan { filling, ..usual(size, violators) }
+    }
+
+    /// The size of a first-order block that is solved alone.
+    fn single_size(&self, active_rows: usize) -> usize {
         let size = match (self.hard, self.by_gradient) {
             (false, true) => GRADIENT_BLOCK,
             (false, false) => SMO_BLOCK.max(active_rows / ROWS_PER_VARIABLE),
             (true, _) => (2 * SMO_BLOCK).max(active_rows / ROWS_PER_VARIABLE),
         };
-        let size = size.min(self.largest);
-        let neighbours = self.plan.profile.kernel.is_rbf() && self.crowding.wants_neighbours();
-        let balanced = self.balanced_violators(active_rows);
-        let most = if self.hard || neighbours { size / 8 } else { size / 2 };
-        let violators = balanced.max(self.last_moved).min(most).max(FEWEST_VIOLATORS);
-        let filling = if neighbours { Filling::Neighbours } else { filling };
-        BlockPlan { size, violators, filling, newton, gap_share, patience }
+        size.min(self.largest)
+    }
+
+    /// How many blocks of neighbours a round should solve side by side.
+    fn side_by_side(&self) -> usize {
+        // With costly entries a block's solve is a small part of its round, and in so many
+        // dimensions all neighbourhoods interact.
+        let is_local = self.plan.profile.kernel.is_rbf() && !self.plan.keeps_columns();
+        let suits = is_local && self.crowding.is_slow() && !self.by_gradient;
+        let affordable = self.largest.pow(2) / SIDE_BLOCK.pow(2);
+        let blocks = affordable.min(self.free / SIDE_BLOCK).min(self.independent_blocks as usize);
+        if suits && !self.plan.settings.history { blocks } else { 1 }
+    }
+
+    /// Moves the number of blocks side by side toward that at which they lose what is tolerated.
+    fn record_interaction(&mut self, Round { blocks, efficiency, .. }: Round) {
+        let tolerable = match blocks {
+            1 => FIRST_SIDE_BLOCKS.min(SIDE_RECOVERY * self.independent_blocks),
+            // n blocks lose about n − 1 times what two do.
+            _ => {
+                let loss = (1.0 - efficiency).max(0.0) / (blocks - 1) as f64;
+                (1.0 + TOLERATED_LOSS / loss).min(2.0 * blocks as f64)
+            }
+        };
+        self.independent_blocks = (self.independent_blocks * tolerable).sqrt();
     }
 
     fn patience(&self) -> f64 {
@@ -130,11 +194,13 @@ impl Pace {
     fn newton_block(&self, active_rows: usize) -> Option<BlockPlan> {
         let largest = self.plan.largest_newton_block();
         (self.free + FEWEST_VIOLATORS <= largest).then(|| BlockPlan {
+            blocks: 1,
             size: largest
                 .min(self.newton_size().max(self.free + self.balanced_violators(active_rows))),
             violators: FEWEST_VIOLATORS,
             filling: Filling::Margin,
             newton: Some((MULTIPLIER_SHARE * largest as f64) as usize),
+            updates_all_rows: self.updates_are_cheap(self.newton_size().min(largest)),
             gap_share: SMO_SHARE,
             patience: 1.0,
         })
@@ -156,20 +222,20 @@ impl Pace {
         (self.ill_conditioned, self.hard, self.free) = (true, true, free);
     }
 
-    /// Whether the next round has Newton steps that cost more than updating so many rows.
-    pub fn updates_are_cheap(&self, rows: usize) -> bool {
-        let size = self.newton_size().min(self.plan.largest_newton_block());
-        self.next(rows).newton.is_some()
-            && self.plan.update_cycles(rows, size) < cost::newton_block(size)
+    /// Whether Newton steps on a block of this size cost more than updating all rows in float64.
+    fn updates_are_cheap(&self, size: usize) -> bool {
+        let changes = size + self.coarse_support / NEWTON_ROUNDS;
+        self.plan.update_cycles(self.rows, changes) < cost::newton_block(size)
     }
 
     pub fn record(&mut self, round: Round) {
         let Round { variables, moved, steps, gap, used_active_set, free, active_rows, .. } = round;
-        (self.last_moved, self.free) = (moved, free);
+        (self.last_moved, self.free, self.coarse_support) = (moved, free, round.coarse_support);
         self.used_active_set |= used_active_set;
         // A round's own passes count as a few columns, so that small rounds shrink too.
         self.columns_since_shrinking = self.columns_since_shrinking.saturating_add(moved + 16);
-        let crowded = free > self.next(active_rows).size;
+        self.record_interaction(round);
+        let crowded = free > self.single_size(active_rows);
         self.crowding.record(crowded.then(|| (moved as f64 / free as f64, gap)));
         let slow = self.used_active_set || steps > HARD_STEPS * variables as u64;
         self.hard |= match self.by_gradient {
@@ -180,7 +246,8 @@ impl Pace {
         if slow && variables >= FEWEST_NEWTON_VARIABLES && self.plan.allows_newton_blocks() {
             let share = round.cycles / (self.patience() * cost::newton_block(self.newton_size()));
             self.ill_conditioned |= share > NEWTON_SHARE;
-            self.wants_smaller_box |= share > CONTINUATION_SHARE && variables >= SMO_BLOCK / 2;
+            self.wants_smaller_box |=
+                share > CONTINUATION_SHARE && variables >= FEWEST_CONTINUED_VARIABLES;
         }
     }
 
@@ -218,6 +285,10 @@ struct Crowding {
 }
 
 impl Crowding {
+    fn is_slow(&self) -> bool {
+        self.slow && self.streak > 0
+    }
+
     fn wants_neighbours(&self) -> bool {
         self.slow && !self.streak.is_multiple_of(SCATTERED_EVERY)
     }

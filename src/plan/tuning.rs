@@ -61,6 +61,20 @@ pub const SWEEPS_PER_DIGIT: f64 = 3.0;
 /// From then on one round in so many still takes scattered violators, which even out the level.
 pub const SCATTERED_EVERY: u32 = 3;
 
+// Blocks of neighbours that are solved side by side
+
+/// Each has so many variables, of which so many are scattered violators. Those link the blocks, which
+/// each keep their own sum, but are also where they interact.
+pub const SIDE_BLOCK: usize = 768;
+pub const SIDE_VIOLATORS: usize = 24;
+/// Each is solved to this share of the gap. Most start well under the gap, which is the worst one's.
+pub const SIDE_SHARE: f64 = 0.03;
+/// They are so few that their interaction loses about this share of what they gain each for itself.
+pub const TOLERATED_LOSS: f64 = 0.15;
+/// Their number at first. Once it has fallen to one, it aims this many times higher each round.
+pub const FIRST_SIDE_BLOCKS: f64 = 4.0;
+pub const SIDE_RECOVERY: f64 = 1.04;
+
 // Newton steps on blocks
 
 /// They begin once a round's first-order steps cost this share of them. They take far fewer rounds,
@@ -71,6 +85,8 @@ pub const FEWEST_NEWTON_VARIABLES: usize = 256;
 /// The variables on a bound in such a block, at most, for each free one. More make fewer rounds,
 /// each of which costs the cube of the block's size.
 pub const NEWTON_CANDIDATES: f64 = 0.3;
+/// The usual number of such rounds, over which the cost of leaving float32 for them is spread.
+pub const NEWTON_ROUNDS: usize = 4;
 /// They are given up after so many failures, as on an indefinite kernel.
 pub const MOST_NEWTON_FAILURES: u32 = 2;
 
@@ -80,6 +96,8 @@ pub const MOST_NEWTON_FAILURES: u32 = 2;
 pub const CONTINUATION_SHARE: f64 = 0.05;
 /// unless its gap is already under this share of the first.
 pub const CONTINUATION_GAP: f64 = 0.3;
+/// A smaller block than this says too little about the whole problem.
+pub const FEWEST_CONTINUED_VARIABLES: usize = 512;
 /// The box is this many times smaller, a power of two. More makes fewer solves from worse starts.
 pub const CONTINUATION_FACTOR: f64 = 16.0;
 
@@ -130,6 +148,10 @@ pub const BAND_CHECK_TOLS: f64 = 400.0;
 pub const WARM_TOLS: f64 = 100.0;
 /// Coordinate descent may spend this share of Newton's estimated cost before it gives way.
 pub const COORDINATE_SHARE: f64 = 0.3;
+/// That share shrinks by up to this factor, as its own rate predicts a multiple of Newton's cost.
+pub const COORDINATE_HASTE: f64 = 3.0;
+/// It is not tried where that cost is under so many full passes, since it would not finish in fewer.
+pub const FEWEST_PASSES: f64 = 16.0;
 /// It goes on up to this multiple while its own rate says that it will finish sooner.
 pub const COORDINATE_LIMIT: f64 = 3.0;
 /// Its shrunk rows are checked each time that the gap has fallen by this factor.
@@ -148,12 +170,17 @@ pub const EQUALITY_PENALTY: f64 = 0.05;
 pub const OVER_RELAXATION: f64 = 1.3;
 /// The Newton steps of a usual solve, with a squared loss and with a linear one.
 pub const SMOOTH_NEWTON_STEPS: f64 = 8.0;
-pub const HINGE_NEWTON_STEPS: f64 = 40.0;
+pub const HINGE_NEWTON_STEPS: f64 = 30.0;
+/// A linear loss takes one more step for so many variables that end free.
+pub const FOUND_IN_A_STEP: f64 = 3.0;
+/// Before any pass has counted them, one variable in so many is taken to be free under that loss.
+pub const HINGE_ROWS_PER_FREE: usize = 16;
+/// The interior-point steps of a usual solve.
+pub const INTERIOR_STEPS: f64 = 22.0;
 /// The gain from threads that is assumed for them, at least and at most, whatever the machine has.
 pub const NEWTON_SHARING: [f64; 2] = [2.0, 32.0];
-/// A thread repays its own copy of the weights with so many values for each, and so many in all.
-pub const SHARED_VALUES: f64 = 16.0;
-pub const FEWEST_SHARED_VALUES: f64 = 2e6;
+/// A thread counts toward that gain if it has so many values of the data.
+pub const FEWEST_SHARED_VALUES: usize = 2_000_000;
 /// The conjugate-gradient steps assumed for each of them where nothing is factored.
 pub const SMOOTH_CONJUGATE_STEPS: f64 = 40.0;
 pub const HINGE_CONJUGATE_STEPS: f64 = 100.0;
@@ -183,5 +210,14 @@ pub const FALLBACK_STEPS: u64 = 100;
 /// The rows on which the models of an early stop are compared, at least and at most.
 pub const FEWEST_JUDGED_ROWS: usize = 96;
 pub const MOST_JUDGED_ROWS: usize = 4096;
+/// The seconds that a slow core takes to begin a solve and to end it, for each variable. No deadline
+/// can cut these short.
+pub const OPENING_SECONDS: f64 = 1.5e-7;
+pub const CLOSING_SECONDS: f64 = 1e-7;
+/// The same for entering the constant machine of a pair that the deadline has passed over.
+pub const PAIR_SECONDS: f64 = 1.5e-6;
+/// A problem too large to begin and end in its time is replaced by a sample, of which those two take
+/// this share of the time.
+pub const SAMPLE_HANDLING_SHARE: f64 = 0.25;
 /// Multiply-adds in a second on a slow core, from which that number of rows is chosen.
 pub const SLOW_RATE: f64 = 1e10;

@@ -13,29 +13,13 @@ const MOST_STALLS: usize = 3;
 
 /// Alternates rounds and certificates until one of them settles how the solve ends.
 ///
-/// With `may_restart`, it gives up if the problem proves ill-conditioned while the gap is still
-/// wide, and returns `None`. It fails with [`Error::OutOfTime`] at the context's deadline. The
-/// iterate is always left feasible.
+/// It returns `None` after [`Pause::Slow`], and fails with [`Error::OutOfTime`] at the context's
+/// deadline. The iterate is always left feasible.
 pub fn converge(
     context: &Context,
     rounds: &mut Rounds,
     goal: Goal,
-    may_restart: bool,
 ) -> Result<Option<(Certificate, Status)>> {
-    if may_restart
-        && !rounds.is_one_block()
-        && rounds.run_until_slow(context, goal.tol, goal.max_steps)?
-    {
-        return Ok(None);
-    }
-    certify_in_turn(context, rounds, goal).map(Some)
-}
-
-fn certify_in_turn(
-    context: &Context,
-    rounds: &mut Rounds,
-    goal: Goal,
-) -> Result<(Certificate, Status)> {
     let aim = if rounds.is_one_block() { ONE_BLOCK_AIM } else { AIM };
     let mut course = Course::new(aim * goal.tol, rounds.precision);
     let mut early_target =
@@ -43,13 +27,16 @@ fn certify_in_turn(
     loop {
         let pause =
             rounds.run(context, early_target.take().unwrap_or(course.target), goal.max_steps)?;
+        if pause == Pause::Slow {
+            return Ok(None);
+        }
         let gap = rounds.restore(context)?;
         course.precision = rounds.precision;
         if pause == Pause::Reached && gap > course.target {
             continue;
         }
         if pause == Pause::Reached && !goal.certify {
-            return Ok((Certificate::read(&rounds.iterate)?, Status::Converged));
+            return Ok(Some((Certificate::read(&rounds.iterate)?, Status::Converged)));
         }
         let failed_audits = rounds.iterate.scores.work.failed_audits;
         let (certificate, tol) = certify(context, &mut rounds.iterate, course.precision, goal.tol)?;
@@ -66,9 +53,9 @@ fn certify_in_turn(
         match course.decide(&check) {
             Decision::Continue(next) => (course, rounds.precision) = (next, next.precision),
             Decision::Stop(status) => {
-                return conclude(&rounds.iterate, certificate, status, goal.tol);
+                return conclude(&rounds.iterate, certificate, status, goal.tol).map(Some);
             }
-            Decision::Unbounded => return unbounded(&rounds.iterate, certificate),
+            Decision::Unbounded => return unbounded(&rounds.iterate, certificate).map(Some),
         }
     }
 }
@@ -206,7 +193,7 @@ impl Course {
     fn has_progressed(&self, check: &Check) -> bool {
         let improved = check.objective.value + check.objective.error < self.least_objective;
         match check.pause {
-            Pause::Ray | Pause::OutOfSteps => false,
+            Pause::Ray | Pause::Slow | Pause::OutOfSteps => false,
             Pause::Stuck => improved,
             // Either the rounding did no harm, or correcting it still gains well each time.
             Pause::Reached | Pause::Noisy => {

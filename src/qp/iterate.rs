@@ -95,6 +95,7 @@ pub struct Iterate<'a, 'gram> {
     beta: Vec<f64>,
     freedom: Vec<Freedom>,
     free: usize,
+    support: usize,
     /// p − Dβ
     base: Vec<f64>,
 }
@@ -109,7 +110,8 @@ impl<'a, 'gram> Iterate<'a, 'gram> {
         let base =
             parts().map(|(variable, beta)| variable.linear - variable.ridge * beta).collect();
         let free = freedom.iter().filter(|freedom| freedom.is_free()).count();
-        Self { problem, scores, beta, freedom, free, base }
+        let support = beta.iter().filter(|&&beta| beta != 0.0).count();
+        Self { problem, scores, beta, freedom, free, support, base }
     }
 
     pub fn beta(&self) -> &[f64] {
@@ -130,6 +132,11 @@ impl<'a, 'gram> Iterate<'a, 'gram> {
         self.free
     }
 
+    /// The number of variables that are not zero.
+    pub fn support(&self) -> usize {
+        self.support
+    }
+
     #[inline(always)]
     pub fn score(&self, v: usize) -> f64 {
         self.base[v] - self.scores.values()[self.problem.row(v)].value
@@ -148,10 +155,12 @@ impl<'a, 'gram> Iterate<'a, 'gram> {
         precision: Precision,
         values: impl IntoIterator<Item = (u32, f64)>,
     ) -> Result<usize> {
-        let Self { problem, scores, beta, freedom, free, base } = self;
+        let Self { problem, scores, beta, freedom, free, support, base } = self;
         let mut rows = Vec::new();
         for (v, value) in values.into_iter().map(|(v, value)| (v as usize, value)) {
-            if std::mem::replace(&mut beta[v], value) != value {
+            let last = std::mem::replace(&mut beta[v], value);
+            if last != value {
+                *support = *support + usize::from(value != 0.0) - usize::from(last != 0.0);
                 let variable = &problem.variables[v];
                 let old = std::mem::replace(&mut freedom[v], Freedom::of(variable, value));
                 *free = *free + usize::from(freedom[v].is_free()) - usize::from(old.is_free());

@@ -7,12 +7,14 @@
 pub mod block;
 mod certificate;
 mod convergence;
+mod decomposition;
 mod iterate;
 mod neighbourhood;
 mod problem;
 pub mod projection;
 pub mod root;
 mod rounds;
+mod selection;
 mod working_set;
 
 pub use block::Record;

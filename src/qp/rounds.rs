@@ -1,17 +1,17 @@
-//! The rounds of the outer loop: find the violators, select a block, shrink, solve the block, apply its step.
+//! The rounds of the outer loop: find the violators, select blocks, shrink, solve the blocks, and apply
+//! their steps.
 
-use super::block::{self, Block, Ending, Record, Request, Step};
-use super::iterate::{Extremes, Freedom, Iterate};
-use super::neighbourhood::nearest;
-use super::working_set::{Violations, Wanted, free_levels, near_margin};
+use super::block::{Ending, Record, Request, Step};
+use super::decomposition::{self, Move, Shared};
+use super::iterate::{Extremes, Iterate};
+use super::selection::Selection;
+use super::working_set::{Violations, Wanted, free_levels};
 use crate::Result;
-use crate::data::{gather, indices};
-use crate::kernel::{Precision, Strided};
+use crate::kernel::Precision;
 use crate::memory::Buffer;
 use crate::plan::tuning::{CONTINUATION_GAP, SHRINK_SHARE};
 use crate::plan::{BlockPlan, Filling, Pace, Plan, Round, cost};
 use crate::runtime::Context;
-use crate::simd::Real;
 
 /// Rounds that take a block to full precision. The second starts from fresh scores, and so
 /// removes the rounding errors of the first.
@@ -30,6 +30,8 @@ pub enum Pause {
     Stuck,
     /// The objective seems to fall without end.
     Ray,
+    /// Blocks are so slow that the solve had better start again from a smaller box.
+    Slow,
     OutOfSteps,
 }
 
@@ -50,13 +52,12 @@ pub struct Rounds<'a, 'gram> {
     /// The course of the solve, if the settings ask for it.
     pub history: Vec<Record>,
     pub pace: Pace,
+    /// Whether the first pause may be [`Pause::Slow`].
+    pub may_restart: bool,
     plan: &'a Plan,
-    /// Memory for a block's matrix.
+    /// Memory for the blocks' matrices.
     matrix: &'a mut Buffer<u64>,
-    /// The variables of the last block, violators first.
-    block: Vec<u32>,
-    /// Whether each variable is in the block being selected. All clear between rounds.
-    marks: Vec<bool>,
+    selection: Selection,
     count: u32,
     objective: f64,
     gap: f64,
@@ -71,6 +72,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         matrix: &'a mut Buffer<u64>,
     ) -> Self {
         let variables = iterate.beta().len();
+        let pace = Pace::new(plan, iterate.problem.rows(), variables);
         Self {
             objective: if plan.settings.history { iterate.objective().value } else { 0.0 },
             iterate,
@@ -78,10 +80,10 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
             steps: 0,
             history: Vec::new(),
             plan,
-            pace: Pace::new(plan, variables),
+            pace,
+            may_restart: false,
             matrix,
-            block: Vec::new(),
-            marks: vec![false; variables],
+            selection: Selection::new(variables),
             count: 0,
             gap: f64::INFINITY,
             first_gap: None,
@@ -89,7 +91,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
     }
 
     pub fn is_one_block(&self) -> bool {
-        self.plan.is_one_block(self.marks.len())
+        self.plan.is_one_block(self.iterate.beta().len())
     }
 
     pub fn first_gap(&self) -> f64 {
@@ -104,28 +106,21 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         loop {
             let aim = Aim { target, max_steps, full_precision: exact_rounds > 0 };
             if let Some(pause) = self.round(context, aim, &mut stagnation)? {
+                self.may_restart = false;
                 return Ok(pause);
+            } else if self.had_better_restart(max_steps) {
+                return Ok(Pause::Slow);
             }
             exact_rounds = exact_rounds.saturating_sub(1);
         }
     }
 
-    /// Like [`Self::run`], but stops once blocks prove slow. Returns whether the solve had then
-    /// better start again from a smaller box.
-    pub fn run_until_slow(
-        &mut self,
-        context: &Context,
-        target: f64,
-        max_steps: u64,
-    ) -> Result<bool> {
-        let mut stagnation = Stagnation::new(self.patience());
-        let aim = Aim { target, max_steps, full_precision: false };
-        while !self.pace.wants_smaller_box() {
-            if self.round(context, aim, &mut stagnation)?.is_some() {
-                return Ok(false);
-            }
-        }
-        Ok(self.gap > CONTINUATION_GAP * self.first_gap() && self.steps < max_steps)
+    /// Whether blocks have just proved slow, while a restart is allowed and would lose little.
+    fn had_better_restart(&mut self, max_steps: u64) -> bool {
+        self.pace.wants_smaller_box()
+            && std::mem::take(&mut self.may_restart)
+            && self.gap > CONTINUATION_GAP * self.first_gap()
+            && self.steps < max_steps
     }
 
     fn round(
@@ -135,8 +130,14 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         stagnation: &mut Stagnation,
     ) -> Result<Option<Pause>> {
         context.check_interrupt()?;
-        let block_plan = self.pace.next(self.iterate.scores.active().len());
-        self.prepare_for_newton(context)?;
+        let mut block_plan = self.pace.next(self.iterate.scores.active().len());
+        // The blocks share the steps that remain, and each must have one.
+        block_plan.blocks = block_plan
+            .blocks
+            .min(aim.max_steps.saturating_sub(self.steps).clamp(1, 1 << 16) as usize);
+        if block_plan.updates_all_rows {
+            self.activate_in_double(context)?;
+        }
         let violations = self.find_violations(context, block_plan)?;
         if self.gap <= aim.target && !aim.full_precision {
             return Ok(Some(Pause::Reached));
@@ -145,18 +146,15 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         if obstacle.is_some() {
             return Ok(obstacle);
         }
-        self.select(context, &violations, block_plan)?;
-        self.shrink(&violations.extremes);
-
-        let request = self.request(block_plan, aim);
-        let (variables, step) = match self.block_precision(request) {
-            Precision::Single => self.solve_block::<f32>(context, &violations.extremes, request)?,
-            _ => self.solve_block::<f64>(context, &violations.extremes, request)?,
-        };
-        if step.ending == Ending::Ray {
+        self.selection.select(context, &self.iterate, self.precision, &violations, block_plan)?;
+        if !block_plan.updates_all_rows {
+            self.shrink(context, &violations.extremes)?;
+        }
+        let steps = self.solve_blocks(context, &violations.extremes, block_plan, aim)?;
+        if steps.iter().any(|step| step.ending == Ending::Ray) {
             return Ok(Some(Pause::Ray));
         }
-        let moved = self.apply(context, &variables, step)?;
+        let moved = self.apply(context, &steps)?;
         context.check_interrupt()?;
         let stuck = moved == 0 && self.gap > aim.target && self.steps < aim.max_steps;
         Ok(stuck.then_some(Pause::Stuck))
@@ -186,7 +184,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
     /// The rounds that may pass without a new least gap: enough for each variable to have had
     /// several turns in a block.
     fn patience(&self) -> usize {
-        let variables = self.marks.len();
+        let variables = self.iterate.beta().len();
         if self.is_one_block() {
             3
         } else {
@@ -194,22 +192,14 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         }
     }
 
-    /// Where a round with Newton steps costs far more than updating all rows in float64, does that
-    /// from now on. Rounding errors and shrunk rows would both cost further such rounds.
-    fn prepare_for_newton(&mut self, context: &Context) -> Result<()> {
+    /// Makes all rows active, and leaves float32 for good.
+    fn activate_in_double(&mut self, context: &Context) -> Result<()> {
         let scores = &mut *self.iterate.scores;
-        if !self.pace.updates_are_cheap(scores.members().len()) {
-            return Ok(());
-        } else if self.precision > Precision::Single {
+        if self.precision > Precision::Single {
             return scores.restore(context, self.precision);
         }
         self.precision = Precision::Double;
         scores.refresh(context, self.precision)
-    }
-
-    /// A factor needs its block in float64.
-    fn block_precision(&self, request: Request) -> Precision {
-        self.precision.max(request.newton.map_or(Precision::Single, |_| Precision::Double))
     }
 
     /// Finds the gap of the active rows, and the violators for the next block.
@@ -217,7 +207,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         self.count += 1;
         let mut wanted = None;
         if !self.is_one_block() {
-            let levels = match free_levels(&self.iterate, &self.block) {
+            let levels = match free_levels(&self.iterate, self.selection.variables()) {
                 Some(levels) => levels,
                 None => Violations::find(context, &self.iterate, None)?.middles(),
             };
@@ -249,63 +239,16 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         }
     }
 
-    /// Chooses the next block: the violators, and then the plan's filling.
-    fn select(
-        &mut self,
-        context: &Context,
-        violations: &Violations,
-        plan: BlockPlan,
-    ) -> Result<()> {
-        let Some(Wanted { levels, .. }) = &violations.wanted else {
-            self.block = indices(self.marks.len());
-            return Ok(());
-        };
-        let (iterate, mut others) = (&mut self.iterate, std::mem::take(&mut self.block));
-        match plan.filling {
-            Filling::LastBlock => others.retain(|&v| iterate.freedom(v as usize).is_free()),
-            Filling::Margin => others = near_margin(iterate, levels, plan.size),
-            Filling::Neighbours => {
-                let (centre, room) = (violations.worst(self.count), plan.size - plan.violators);
-                others = nearest(context, iterate, self.precision, levels, centre, room)?;
-                iterate.scores.work.neighbourhoods += 1;
+    /// Shrinks the settled rows, if it is time to look for them and they are many.
+    fn shrink(&mut self, context: &Context, extremes: &[Extremes]) -> Result<()> {
+        let cache_holds_most = self.iterate.scores.cache_holds_most();
+        if !self.is_one_block() && self.pace.take_shrinking_turn(cache_holds_most) {
+            let settled = self.selection.settled_rows(context, &self.iterate, extremes)?;
+            if settled.len() as f64 >= SHRINK_SHARE * self.iterate.scores.active().len() as f64 {
+                self.iterate.scores.shrink(&settled);
             }
         }
-        let is_new = |v: &u32| !std::mem::replace(&mut self.marks[*v as usize], true);
-        let candidates = violations.violators.iter().copied().chain(others);
-        self.block = candidates.filter(is_new).take(plan.size).collect();
-        self.block.iter().for_each(|&v| self.marks[v as usize] = false);
         Ok(())
-    }
-
-    /// Shrinks the rows whose variables all rest on a bound and violate nothing, if they are many.
-    /// The block's rows stay active, since it is built from their scores and kept columns.
-    fn shrink(&mut self, extremes: &[Extremes]) {
-        if self.is_one_block()
-            || self.pace.updates_are_cheap(self.iterate.scores.members().len())
-            || !self.pace.take_shrinking_turn(self.iterate.scores.cache_holds_most())
-        {
-            return;
-        }
-        // A variable that can fall must score above the top, and one that can rise below the bottom.
-        let settled_scores = Freedom::all().map(|case| {
-            let Extremes { top, bottom } = *extremes.get(case.group()).unwrap_or(&Extremes::NONE);
-            let above = if case.can_fall() { top } else { f64::NEG_INFINITY };
-            (above, if case.can_rise() { bottom } else { f64::INFINITY })
-        });
-        let Self { iterate, marks, block, .. } = self;
-        block.iter().for_each(|&v| marks[v as usize] = true);
-        let is_settled = |&row: &u32| {
-            iterate.problem.of_row(row).fold(true, |settled, v| {
-                let (above, below) = settled_scores[iterate.freedom(v).case()];
-                settled & !marks[v] & (above < iterate.score(v)) & (iterate.score(v) < below)
-            })
-        };
-        let active = iterate.scores.active();
-        let settled: Vec<u32> = active.iter().copied().filter(is_settled).collect();
-        block.iter().for_each(|&v| marks[v as usize] = false);
-        if settled.len() as f64 >= SHRINK_SHARE * active.len() as f64 {
-            iterate.scores.shrink(&settled);
-        }
     }
 
     fn request(&self, plan: BlockPlan, Aim { target, max_steps, full_precision }: Aim) -> Request {
@@ -317,67 +260,65 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
                 false => (0.5 * target).max(plan.gap_share * self.gap),
             },
             patience: plan.patience,
-            max_steps: max_steps - self.steps,
+            max_steps: (max_steps - self.steps) / self.selection.blocks.len() as u64,
             full_precision,
             // Only then is the block's gap the whole problem's.
             history: self.plan.settings.history && self.is_one_block(),
         }
     }
 
-    /// Builds the block and solves it. Returns its variables in the block's own order.
-    fn solve_block<T: Real>(
+    fn solve_blocks(
         &mut self,
         context: &Context,
         extremes: &[Extremes],
-        request: Request,
-    ) -> Result<(Vec<u32>, Step)> {
-        let precisions = [self.block_precision(request), self.precision];
-        let (iterate, mut variables) = (&mut self.iterate, self.block.clone());
-        variables.sort_unstable_by_key(|&v| (iterate.freedom(v as usize).group(), v));
-        let problem = iterate.problem;
-        let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
-        let (height, stride) = block::matrix_shape(rows.len(), problem.has_equality());
-        let matrix = self.matrix.reuse::<T>(height * stride)?;
-        iterate.scores.square(context, precisions, &rows, Strided::new(matrix, stride))?;
-
-        // Scores near zero lose the fewest digits, and with an equality a constant is immaterial.
-        let centre = |v: usize| match problem.has_equality() {
-            true => extremes[iterate.freedom(v).group()].middle(),
-            false => 0.0,
+        plan: BlockPlan,
+        aim: Aim,
+    ) -> Result<Vec<Step>> {
+        // A factor needs its block in float64.
+        let least = if plan.newton.is_some() { Precision::Double } else { Precision::Single };
+        let precisions = [self.precision.max(least), self.precision];
+        let shared = Shared { precisions, extremes, request: self.request(plan, aim) };
+        let solve = match precisions[0] {
+            Precision::Single => decomposition::solve::<f32>,
+            _ => decomposition::solve::<f64>,
         };
-        let scores = variables.iter().map(|&v| iterate.score(v as usize) - centre(v as usize));
-        let (parts, beta) =
-            (gather(&problem.variables, &variables), gather(iterate.beta(), &variables));
-        let block = Block::new(matrix, &parts, beta, scores.collect(), problem.totals.len());
-        Ok((variables, block.solve(context, request)?))
+        self.iterate.scores.work.neighbourhoods += u64::from(plan.filling == Filling::Neighbours);
+        solve(context, &mut self.iterate, &mut self.selection.blocks, self.matrix, shared)
     }
 
-    /// Moves the iterate by a block's step. Returns how many rows changed.
-    fn apply(&mut self, context: &Context, variables: &[u32], step: Step) -> Result<usize> {
+    /// Moves the iterate by the blocks' steps. Returns how many rows changed.
+    fn apply(&mut self, context: &Context, steps: &[Step]) -> Result<usize> {
         let (steps_before, objective_before) = (self.steps, self.objective);
-        for record in &step.history {
+        for record in steps.iter().flat_map(|step| &step.history) {
             self.steps = steps_before + record.step;
             self.observe(objective_before + record.objective, record.violation);
         }
-        (self.steps, self.objective) =
-            (steps_before + step.steps, objective_before - step.decrease);
-        self.iterate.scores.work += step.work;
+        let mut round = Round { gap: self.gap, blocks: steps.len(), ..Round::default() };
+        for step in steps {
+            self.iterate.scores.work += step.work;
+            round.variables += step.beta.len();
+            round.steps += step.steps;
+            round.cycles += cost::block_steps(step.work, step.beta.len(), self.precision);
+            round.newton_failed |= step.newton_failed;
+            round.used_active_set |= step.used_active_set;
+        }
+        let promised: f64 = steps.iter().map(|step| step.decrease).sum();
+        (self.steps, self.objective) = (steps_before + round.steps, objective_before - promised);
         self.iterate.scores.work.rounds += 1;
+        self.iterate.scores.work.side_blocks += steps.len() as u64 - 1;
 
-        let values = variables.iter().copied().zip(step.beta);
-        let moved = self.iterate.apply(context, self.precision, values)?;
+        let Self { iterate, selection, precision, .. } = self;
+        let Move { rows, decrease } =
+            decomposition::apply(context, iterate, *precision, &selection.blocks, steps)?;
         self.pace.record(Round {
-            variables: variables.len(),
-            moved,
-            steps: step.steps,
-            cycles: cost::block_steps(step.work, variables.len(), self.precision),
-            newton_failed: step.newton_failed,
-            gap: self.gap,
-            used_active_set: step.used_active_set,
-            free: self.iterate.free(),
-            active_rows: self.iterate.scores.active().len(),
+            moved: rows,
+            efficiency: decrease / promised,
+            free: iterate.free(),
+            coarse_support: if *precision == Precision::Single { iterate.support() } else { 0 },
+            active_rows: iterate.scores.active().len(),
+            ..round
         });
-        Ok(moved)
+        Ok(rows)
     }
 }
 

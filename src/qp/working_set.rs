@@ -82,19 +82,32 @@ impl Violations {
         self.extremes.iter().map(|group| group.middle()).collect()
     }
 
+    /// The violators dealt out to at most so many blocks. The first has all those at the extremes.
+    pub fn dealt(&self, blocks: usize) -> Vec<Vec<u32>> {
+        let (extreme, others) = self.violators.split_at(self.at_extremes());
+        let mut hands = vec![Vec::new(); blocks.min(others.len()).max(1)];
+        hands[0].extend(extreme);
+        (0..hands.len()).cycle().zip(others).for_each(|(hand, &v)| hands[hand].push(v));
+        hands
+    }
+
+    fn at_extremes(&self) -> usize {
+        self.violators.len().min(2 * self.extremes.len())
+    }
+
     /// A variable at one of the extremes, which take turns. The gap must be positive.
     pub fn worst(&self, turn: u32) -> u32 {
-        self.violators[turn as usize % self.violators.len().min(2 * self.extremes.len())]
+        self.violators[turn as usize % self.at_extremes()]
     }
 }
 
-/// Each group's level as the free variables of `block` show it, if each group has any.
-pub fn free_levels(iterate: &Iterate, block: &[u32]) -> Option<Vec<f64>> {
+/// Each group's level as the free ones among `variables` show it, if each group has any.
+pub fn free_levels(iterate: &Iterate, variables: impl Iterator<Item = u32>) -> Option<Vec<f64>> {
     if !iterate.problem.has_equality() {
         return Some(vec![0.0]);
     }
     let mut sums = vec![(0.0, 0.0); iterate.problem.groups()];
-    for v in block.iter().map(|&v| v as usize).filter(|&v| iterate.freedom(v).is_free()) {
+    for v in variables.map(|v| v as usize).filter(|&v| iterate.freedom(v).is_free()) {
         let (sum, count) = &mut sums[iterate.freedom(v).group()];
         (*sum, *count) = (*sum + iterate.score(v), *count + 1.0);
     }

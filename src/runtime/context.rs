@@ -1,19 +1,17 @@
 //! What a running job sees of its surroundings: threads, interruption, a deadline and progress.
 
-use std::iter::from_fn;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
-
-use super::trace;
+use super::{standby, trace};
 use crate::{Error, Result};
 
 /// How often the watcher is called. It bounds the delay of an interrupt.
 pub(super) const WATCH_INTERVAL: Duration = Duration::from_millis(25);
 /// Work, in multiply-adds, under which waking another thread costs more than it gains.
 const PARALLEL_WORK: usize = 1 << 20;
+const FILTERED_IN_A_TASK: usize = 4096;
 
 /// How far a fit has come.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -142,7 +140,7 @@ impl Context<'_> {
         Ok(slots.iter().filter_map(|slot| lock(slot).1.take()).collect())
     }
 
-    /// Runs the numbered tasks, at most `lanes` at a time. If that is a limit, they start in order.
+    /// Runs the numbered tasks in order, at most `lanes` at a time.
     ///
     /// This is not generic, so that rayon's code is compiled once and not for each caller.
     pub(crate) fn fork(
@@ -151,23 +149,24 @@ impl Context<'_> {
         lanes: usize,
         task: &(dyn Fn(usize) -> Result<()> + Sync),
     ) -> Result<()> {
-        // Small pieces that any thread can steal make up for a thread that wakes late.
-        let spread = |count: usize| (0..count).into_par_iter().with_max_len(1);
         match self.job {
             Some(Job { traced_threads: Some(_), .. }) => trace::fork(count, lanes, task),
-            Some(Job { parallel: true, .. }) if lanes == usize::MAX => {
-                spread(count).try_for_each(task)
-            }
-            Some(Job { parallel: true, .. }) => {
-                let next = AtomicUsize::new(0);
-                let take = || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < count);
-                let lane = |_| {
-                    from_fn(take).try_for_each(task).inspect_err(|_| next.store(count, Relaxed))
-                };
-                spread(lanes.min(count)).try_for_each(&lane as &(dyn Fn(_) -> _ + Sync))
+            Some(Job { parallel: true, .. }) if lanes.min(count) > 1 => {
+                standby::fork(count, lanes, task)
             }
             _ => (0..count).try_for_each(task),
         }
+    }
+
+    /// The indices that pass a quick test, in order.
+    pub(crate) fn filter(
+        &self,
+        indices: &[u32],
+        keeps: impl Fn(u32) -> bool + Sync,
+    ) -> Result<Vec<u32>> {
+        let part =
+            |part: &[u32]| Ok(Vec::from_iter(part.iter().copied().filter(|&index| keeps(index))));
+        Ok(self.map(indices.chunks(FILTERED_IN_A_TASK), 128 * indices.len(), part)?.concat())
     }
 
     /// Runs `task` on each item.

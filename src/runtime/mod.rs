@@ -4,6 +4,7 @@
 
 mod context;
 mod pool;
+mod standby;
 pub(crate) mod trace;
 
 pub use context::{Context, Progress, Watcher};

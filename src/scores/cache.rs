@@ -4,19 +4,22 @@
 //! write disjoint memory. A full cache evicts only columns that are not expected to be needed
 //! again. Evicting the least recently used would miss every time on a cycle longer than the cache.
 
-use super::{entries_in, product};
+use fearless_simd::prelude::*;
+
+use super::products::Products;
 use crate::Result;
 use crate::data::{Nonzeros, Size, gather, indices};
 use crate::kernel::{Columns, Estimate, Evaluator, Gram, Precision, Strided, Weights, by_halves};
 use crate::memory::Buffer;
-use crate::plan::Work;
 use crate::runtime::Context;
-use crate::simd::{Real, vectorized};
+use crate::simd::{Real, constant, lanes_at, load, prefetch, splat, store, vectorized};
 
 /// Rows in a band.
 const BAND: usize = 128;
 /// Columns summed in the cache's own precision before the sum moves to float64.
 const RUN: usize = 16;
+/// Vectors of rows whose sums are held in registers during a run.
+const HELD: usize = 4;
 /// Columns computed at a time at most, which bounds each task's buffer.
 const ADMITTED_COLUMNS: usize = 1024;
 const ABSENT: u32 = u32::MAX;
@@ -149,31 +152,33 @@ impl<'a> ColumnCache<'a> {
     pub fn product<T: Real>(
         &mut self,
         context: &Context,
-        precision: Precision,
+        mut products: Products,
         rows: &[u32],
         weights: &Nonzeros,
         likely_to_move: &dyn Fn(u32) -> bool,
-        work: &mut Work,
     ) -> Result<Vec<Estimate>> {
-        let Self { gram, members, .. } = *self;
+        let Products { gram, members, precision, .. } = products;
         // The error bounds of kept values are those of the tile.
         let usable = !self.values.is_empty() && precision < Precision::Exact;
         let Some(evaluator) = gram.evaluator().filter(|_| usable) else {
-            return product(context, gram, members, precision, rows, weights, work);
+            return products.of(context, rows, weights);
         };
         let is_tiled = |column: u32| evaluator.is_tiled(members[column as usize], precision);
         self.cover::<T>(context, rows, precision)?;
         let mut missing = weights.indices.clone();
         missing.retain(|&column| self.slot(column).is_none() && is_tiled(column));
         let admitted = self.make_room(missing, &weights.indices, likely_to_move);
-        *entries_in(precision, work) += (rows.len() * admitted.len()) as u64;
+        products.count(rows.len() * admitted.len());
         self.compute::<T>(context, evaluator, &admitted).inspect_err(|_| self.forget())?;
 
         let is_kept = |term: &(u32, f64)| self.slot(term.0).is_some() && is_tiled(term.0);
         let others = weights.iter().filter(|term| !is_kept(term)).collect();
-        let mut sums = product(context, gram, members, precision, rows, &others, work)?;
-        let kept: Nonzeros = weights.iter().filter(is_kept).collect();
-        work.cached_entries += (rows.len() * kept.len()) as u64;
+        let mut sums = products.of(context, rows, &others)?;
+        // In the order of their slots, the columns are read as one stream.
+        let mut kept = Vec::from_iter(weights.iter().filter(is_kept));
+        kept.sort_unstable_by_key(|term| self.slot(term.0));
+        let kept = Nonzeros::from_iter(kept);
+        products.work.cached_entries += (rows.len() * kept.len()) as u64;
         self.add_kept::<T>(context, evaluator, &kept, &mut sums)?;
         Ok(sums)
     }
@@ -253,15 +258,13 @@ impl<'a> ColumnCache<'a> {
         let weights = Weights::<T>::new(evaluator.kernel(), &sizes, &kept.values, RUN)?;
         let start = |&column: &u32| self.slot_of[column as usize] as usize * self.slot_stride;
         let starts: Vec<usize> = kept.indices.iter().map(start).collect();
-        let relative_mass = evaluator.kernel().is_rbf();
         let values: &[T] = bytemuck::cast_slice(self.values);
         let tasks = self.rows.chunks(BAND).zip(sums.chunks_mut(BAND)).enumerate();
         context.for_each(tasks, 16 * self.rows.len() * starts.len(), |(band, (rows, out))| {
             let band = &values[band * self.band_stride..];
-            let [sums, masses] =
-                vectorized!(_ => band_sums(band, &starts, &weights, relative_mass));
+            let [sums, masses] = vectorized!(simd => band_sums(simd, band, &starts, &weights));
             for (index, (row, out)) in rows.iter().zip(out).enumerate() {
-                *out += weights.estimate(size(row), sums[index], masses[index]);
+                *out += weights.estimate_of_all(size(row), sums[index], masses[index]);
             }
             Ok(())
         })
@@ -270,27 +273,34 @@ impl<'a> ColumnCache<'a> {
 
 /// Each row's weighted sum, and its mass.
 #[inline(always)]
-fn band_sums<T: Real>(
+fn band_sums<T: Real, S: Simd>(
+    simd: S,
     band: &[T],
     starts: &[usize],
     weights: &Weights<T>,
-    relative_mass: bool,
 ) -> [[f64; BAND]; 2] {
-    let mut totals = [[0.0; BAND]; 2];
+    let (lanes, mut totals) = (lanes_at::<T, S>(simd), [[0.0; BAND]; 2]);
     let factors = weights.values.chunks(RUN).zip(weights.masses.chunks(RUN));
-    for (starts, (values, masses)) in starts.chunks(RUN).zip(factors) {
-        let [mut sum, mut mass] = [[T::default(); BAND]; 2];
-        for (start, (&weight, &part)) in starts.iter().zip(values.iter().zip(masses)) {
-            let column = &band[*start..][..BAND];
-            for row in 0..BAND {
-                sum[row] += weight * column[row];
-                mass[row] += if relative_mass { part * column[row] } else { part };
+    for (run, (values, parts)) in (0..starts.len()).step_by(RUN).zip(factors) {
+        let mut lines = [[T::default(); BAND]; 2];
+        for first in (0..BAND).step_by(HELD * lanes) {
+            let [mut sums, mut masses] = [[constant::<T, S>(simd, 0.0); HELD]; 2];
+            for (place, (&weight, &part)) in (run..starts.len()).zip(values.iter().zip(parts)) {
+                let piece = |start: &usize| &band[start + first..][..HELD * lanes];
+                starts.get(place + RUN).map(piece).into_iter().for_each(prefetch);
+                for index in 0..HELD {
+                    let value = load(simd, piece(&starts[place]), index * lanes);
+                    sums[index] = value.mul_add(splat(simd, weight), sums[index]);
+                    masses[index] = value.mul_add(splat(simd, part), masses[index]);
+                }
+            }
+            for index in 0..HELD {
+                store::<T, S>(sums[index], &mut lines[0], first + index * lanes);
+                store::<T, S>(masses[index], &mut lines[1], first + index * lanes);
             }
         }
-        for row in 0..BAND {
-            totals[0][row] += sum[row].to_f64();
-            totals[1][row] += mass[row].to_f64();
-        }
+        let parts = totals.as_flattened_mut().iter_mut().zip(lines.as_flattened());
+        parts.for_each(|(total, part)| *total += part.to_f64());
     }
     totals
 }

@@ -9,9 +9,11 @@
 //! That also holds when a deadline cuts a product short, since its rows are then shrunk.
 
 mod cache;
+mod products;
 mod shrinking;
 
 use cache::ColumnCache;
+use products::Products;
 use shrinking::ActiveSet;
 
 use crate::Result;
@@ -30,12 +32,22 @@ const MOST_AUDITED_ROWS: usize = 64;
 const RESTORED_ROWS: usize = 4096;
 const RESTORED_PARTS: usize = 16;
 
+/// Rows in one task of adding a product to the entries.
+const ADDED_ROWS: usize = 4096;
+
 /// The part of [`Scores`] that a later solver on the same rows can take over.
 #[derive(Clone)]
 pub struct State {
     coefficients: Vec<f64>,
     values: Vec<Estimate>,
     active: ActiveSet,
+}
+
+/// Where the matrices of a round's blocks come from.
+#[derive(Clone, Copy)]
+pub enum Squares {
+    Cached,
+    Computed(Precision),
 }
 
 /// Kβ over a list of the Gram matrix's indices, the *members*. A *row* is a place in that list.
@@ -112,21 +124,34 @@ impl<'a> Scores<'a> {
         self.state = state;
     }
 
-    /// K over the given active rows, for a block. Kept columns serve only if the block has the
-    /// precision of the updates.
-    pub fn square<T: Real>(
+    /// Gets ready for [`Self::square`] on blocks of one precision, whose type is `T`. Kept columns
+    /// serve only if that is also the precision of the updates.
+    pub fn prepare_squares<T: Real>(
         &mut self,
         context: &Context,
         [precision, of_updates]: [Precision; 2],
+    ) -> Result<Squares> {
+        if precision != of_updates {
+            return Ok(Squares::Computed(precision));
+        }
+        self.cache.cover::<T>(context, self.state.active.rows(), precision)?;
+        Ok(Squares::Cached)
+    }
+
+    /// K over the given active rows, for a block.
+    pub fn square<T: Real>(
+        &self,
+        context: &Context,
+        squares: Squares,
         rows: &[u32],
         out: Strided<T>,
     ) -> Result<()> {
-        self.work.block_entries += (rows.len() * rows.len()) as u64;
-        if precision != of_updates {
-            return self.gram.square(context, precision, &gather(self.members, rows), out);
+        match squares {
+            Squares::Cached => self.cache.square(context, rows, out),
+            Squares::Computed(precision) => {
+                self.gram.square(context, precision, &gather(self.members, rows), out)
+            }
         }
-        self.cache.cover::<T>(context, self.state.active.rows(), precision)?;
-        self.cache.square(context, rows, out)
     }
 
     /// Gives some rows, which ascend, new coefficients. The cache prefers the columns of rows that
@@ -159,16 +184,14 @@ impl<'a> Scores<'a> {
         if changes.is_empty() {
             return Ok(());
         }
-        let (rows, work) = (active.rows(), &mut self.work);
+        let (rows, gram, members) = (active.rows(), self.gram, self.members);
+        let products = Products { gram, members, precision, work: &mut self.work };
         let product = match precision {
             Precision::Single => ColumnCache::product::<f32>,
             _ => ColumnCache::product::<f64>,
         };
-        match product(&mut self.cache, context, precision, rows, &changes, &likely_to_move, work) {
-            Ok(sums) => {
-                rows.iter().zip(sums).for_each(|(&row, sum)| values[row as usize] += sum);
-                Ok(())
-            }
+        match product(&mut self.cache, context, products, rows, &changes, &likely_to_move) {
+            Ok(sums) => add(context, values, rows, &sums),
             Err(error) => {
                 active.shrink(|_| true);
                 changes.indices.iter().zip(before).for_each(|(&row, old)| active.log(row, old));
@@ -178,10 +201,26 @@ impl<'a> Scores<'a> {
     }
 
     /// Moves to any coefficients. What is a multiple of the old ones needs no kernel work.
-    pub fn jump(&mut self, context: &Context, precision: Precision, new: &[f64]) -> Result<()> {
-        if new == self.coefficients() {
-            return Ok(());
+    ///
+    /// The rows in `shrunk` are shrunk first, so one product later covers this move and those after it.
+    pub fn jump(
+        &mut self,
+        context: &Context,
+        precision: Precision,
+        new: &[f64],
+        shrunk: &[u32],
+    ) -> Result<()> {
+        if new != self.coefficients() {
+            self.approach(new);
         }
+        if !shrunk.is_empty() {
+            self.shrink(shrunk);
+        }
+        self.update(context, precision, (0..).zip(new.iter().copied()), |_| false)
+    }
+
+    /// Scales the coefficients, or clears them, so that as many as possible equal the `new` ones.
+    fn approach(&mut self, new: &[f64]) {
         let mut ratios: Vec<f64> = (new.iter().zip(self.coefficients()))
             .filter(|(_, old)| **old != 0.0)
             .map(|(new, old)| new / old)
@@ -196,7 +235,6 @@ impl<'a> Scores<'a> {
         } else if ratio != 1.0 {
             self.scale(ratio, new);
         }
-        self.update(context, precision, (0..).zip(new.iter().copied()), |_| false)
     }
 
     /// Multiplies everything by `ratio`. A coefficient that then equals its `target` but for
@@ -227,19 +265,10 @@ impl<'a> Scores<'a> {
             true => RESTORED_ROWS.max(self.members.len() / RESTORED_PARTS),
             false => usize::MAX,
         };
-        let State { coefficients, values, active } = &mut self.state;
+        let Self { gram, members, state: State { coefficients, values, active }, work, .. } = self;
         active.restore(coefficients, part, |rows, changes| {
-            let sums = product(
-                context,
-                self.gram,
-                self.members,
-                precision,
-                rows,
-                changes,
-                &mut self.work,
-            )?;
-            rows.iter().zip(sums).for_each(|(&row, sum)| values[row as usize] += sum);
-            Ok(())
+            let sums = Products { gram, members, precision, work }.of(context, rows, changes)?;
+            add(context, values, rows, &sums)
         })
     }
 
@@ -247,7 +276,8 @@ impl<'a> Scores<'a> {
     pub fn refresh(&mut self, context: &Context, precision: Precision) -> Result<()> {
         let (rows, support) = (indices(self.members.len()), Nonzeros::of(self.coefficients()));
         let Self { gram, members, state, work, .. } = self;
-        state.values = product(context, gram, members, precision, &rows, &support, work)?;
+        state.values =
+            Products { gram, members, precision, work }.symmetric(context, &rows, &support)?;
         state.active = ActiveSet::all(rows.len());
         Ok(())
     }
@@ -276,7 +306,8 @@ impl<'a> Scores<'a> {
         let audited =
             [rows, &Vec::from_iter(scattered(count).take(sampled).map(|i| i as u32))].concat();
         let Self { gram, members, state: State { values, .. }, work, .. } = self;
-        let fresh = symmetric_product(context, gram, members, precision, &audited, &support, work)?;
+        let fresh =
+            Products { gram, members, precision, work }.symmetric(context, &audited, &support)?;
         let contradicts = |(&row, fresh): (&u32, &Estimate)| {
             let running = values[row as usize];
             (running.value - fresh.value).abs() > running.error + fresh.error
@@ -298,59 +329,22 @@ impl State {
     }
 }
 
-/// [`Gram::product`] over rows, counted.
-fn product(
+/// Adds `sums` to the entries of `rows`, which ascend. No deadline stops it halfway.
+fn add(
     context: &Context,
-    gram: &Gram,
-    members: &[u32],
-    precision: Precision,
+    mut values: &mut [Estimate],
     rows: &[u32],
-    weights: &Nonzeros,
-    work: &mut Work,
-) -> Result<Vec<Estimate>> {
-    if gram.features().is_none() {
-        *entries_in(precision, work) += (rows.len() * weights.len()) as u64;
-    }
-    let (rows, columns) = (gather(members, rows), gather(members, &weights.indices));
-    gram.product(context, precision, &rows, &columns, &weights.values)
-}
-
-/// [`product`], in which the rows that have a weight of their own form a symmetric square. The
-/// Gram matrix computes only half of such a square.
-fn symmetric_product(
-    context: &Context,
-    gram: &Gram,
-    members: &[u32],
-    precision: Precision,
-    rows: &[u32],
-    weights: &Nonzeros,
-    work: &mut Work,
-) -> Result<Vec<Estimate>> {
-    let mut product = |rows: &[u32], weights: &Nonzeros| {
-        product(context, gram, members, precision, rows, weights, work)
-    };
-    let mut is_wanted = vec![false; members.len()];
-    rows.iter().for_each(|&row| is_wanted[row as usize] = true);
-    let square: Nonzeros = weights.iter().filter(|term| is_wanted[term.0 as usize]).collect();
-    if !gram.halves_square(precision, square.len()) {
-        return product(rows, weights);
-    }
-    let beside: Nonzeros = weights.iter().filter(|term| !is_wanted[term.0 as usize]).collect();
-    let mut sums = product(&square.indices, &square)?;
-    sums.iter_mut().zip(product(&square.indices, &beside)?).for_each(|(sum, more)| *sum += more);
-    let place = |row: &u32| square.indices.binary_search(row).ok();
-    let others: Vec<u32> = rows.iter().copied().filter(|row| place(row).is_none()).collect();
-    let mut other_sums = product(&others, weights)?.into_iter();
-    Ok(rows
-        .iter()
-        .filter_map(|row| place(row).map(|at| sums[at]).or_else(|| other_sums.next()))
-        .collect())
-}
-
-fn entries_in(precision: Precision, work: &mut Work) -> &mut u64 {
-    match precision {
-        Precision::Single => &mut work.single_entries,
-        Precision::Double => &mut work.double_entries,
-        Precision::Exact => &mut work.exact_entries,
-    }
+    sums: &[Estimate],
+) -> Result<()> {
+    let mut first = 0;
+    let tasks = rows.chunks(ADDED_ROWS).zip(sums.chunks(ADDED_ROWS)).map(|(rows, sums)| {
+        let (start, own);
+        (start, first) = (first, rows[rows.len() - 1] as usize + 1);
+        (own, values) = std::mem::take(&mut values).split_at_mut(first - start);
+        (start, own, rows, sums)
+    });
+    context.until(None).for_each(tasks, 64 * rows.len(), |(start, own, rows, sums)| {
+        rows.iter().zip(sums).for_each(|(&row, &sum)| own[row as usize - start] += sum);
+        Ok(())
+    })
 }

@@ -9,8 +9,8 @@ type Bits<T, S> = <Vector<T, S> as SimdFloat<S>>::Bits;
 
 /// t = n + f with n an integer and |f| ≤ ½, for each of `N` vectors.
 struct Reduced<T: Real, S: Simd, const N: usize> {
-    /// n, placed in the exponent's field.
-    exponents: [Bits<T, S>; N],
+    /// 2ⁿ
+    powers: [Vector<T, S>; N],
     fractions: [Vector<T, S>; N],
     /// (2ᶠ − 1)/f
     quotients: [Vector<T, S>; N],
@@ -20,12 +20,13 @@ struct Reduced<T: Real, S: Simd, const N: usize> {
 /// instructions would fill the CPU's queue and leave its units idle.
 #[inline(always)]
 fn reduce<T: Real, S: Simd, const N: usize>(simd: S, t: [Vector<T, S>; N]) -> Reduced<T, S, N> {
-    // Adding 1.5·2^bits rounds t to an integer, and leaves that integer in the low bits.
-    let magic = constant::<T, S>(simd, 1.5 * (1u64 << T::FRACTION_BITS) as f64);
-    let (mut exponents, mut fractions) = ([magic.bitcast::<Bits<T, S>>(); N], t);
-    for (exponent, fraction) in exponents.iter_mut().zip(&mut fractions) {
+    // Adding 1.5·2^bits rounds t to an integer, and leaves that integer in the low bits. With the
+    // bias added too, a shift turns those bits into 2ⁿ.
+    let magic = constant::<T, S>(simd, 1.5 * (1u64 << T::FRACTION_BITS) as f64 + T::EXPONENT_BIAS);
+    let (mut powers, mut fractions) = (t, t);
+    for (power, fraction) in powers.iter_mut().zip(&mut fractions) {
         let rounded = *fraction + magic;
-        *exponent = rounded.bitcast::<Bits<T, S>>() << T::FRACTION_BITS;
+        *power = (rounded.bitcast::<Bits<T, S>>() << T::FRACTION_BITS).bitcast();
         *fraction -= rounded - magic;
     }
     let mut quotients = [constant::<T, S>(simd, T::EXP2_COEFFICIENTS[0]); N];
@@ -34,21 +35,22 @@ fn reduce<T: Real, S: Simd, const N: usize>(simd: S, t: [Vector<T, S>; N]) -> Re
             *quotient = quotient.mul_add(fraction, constant::<T, S>(simd, coefficient));
         }
     }
-    Reduced { exponents, fractions, quotients }
+    Reduced { powers, fractions, quotients }
 }
 
-/// 2ᵗ for t ≤ 0; zero under `T::LEAST_EXPONENT`.
+/// 2ᵗ for t ≤ 0, less 2 to the power `T::LEAST_EXPONENT`. That makes it zero from there down.
 #[inline(always)]
 pub fn exp2<T: Real, S: Simd, const N: usize>(
     simd: S,
     mut t: [Vector<T, S>; N],
 ) -> [Vector<T, S>; N] {
-    let Reduced { exponents, fractions, quotients } = reduce::<T, S, N>(simd, t);
+    for t in &mut t {
+        *t = t.max(constant::<T, S>(simd, T::LEAST_EXPONENT));
+    }
+    let Reduced { powers, fractions, quotients } = reduce::<T, S, N>(simd, t);
     for (i, t) in t.iter_mut().enumerate() {
         let significand = quotients[i].mul_add(fractions[i], constant::<T, S>(simd, 1.0));
-        let power = (significand.bitcast::<Bits<T, S>>() + exponents[i]).bitcast::<Vector<T, S>>();
-        let representable = t.simd_ge(constant::<T, S>(simd, T::LEAST_EXPONENT));
-        *t = representable.select(power, constant::<T, S>(simd, 0.0));
+        *t = significand.mul_add(powers[i], constant::<T, S>(simd, -T::LEAST_EXPONENT.exp2()));
     }
     t
 }
@@ -65,10 +67,9 @@ pub fn tanh<T: Real, S: Simd, const N: usize>(
         let exponent = t.abs() * constant::<T, S>(simd, -2.0 * std::f64::consts::LOG2_E);
         *t = exponent.max(constant::<T, S>(simd, T::LEAST_EXPONENT));
     }
-    let Reduced { exponents, fractions, quotients } = reduce::<T, S, N>(simd, t);
+    let Reduced { powers, fractions, quotients } = reduce::<T, S, N>(simd, t);
     for (i, x) in x.iter_mut().enumerate() {
-        let power = (one.bitcast::<Bits<T, S>>() + exponents[i]).bitcast::<Vector<T, S>>();
-        let m = power.mul_add(quotients[i] * fractions[i], power - one);
+        let m = powers[i].mul_add(quotients[i] * fractions[i], powers[i] - one);
         *x = (m / (m + one + one)).copysign(*x);
     }
     x

@@ -11,6 +11,8 @@ pub trait Real: SimdFloatElement + Pod + Send + Sync {
     const ROUNDOFF: f64;
     /// The stored bits of the significand.
     const FRACTION_BITS: u32;
+    /// The stored exponent of one.
+    const EXPONENT_BIAS: f64;
     /// Powers of two under this exponent count as zero, which keeps slow subnormals away.
     const LEAST_EXPONENT: f64;
     /// A Chebyshev fit of (2ᶠ − 1)/f on [−½, ½], highest power first.
@@ -25,6 +27,7 @@ pub trait Real: SimdFloatElement + Pod + Send + Sync {
 impl Real for f32 {
     const ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
     const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
+    const EXPONENT_BIAS: f64 = (f32::MAX_EXP - 1) as f64;
     const LEAST_EXPONENT: f64 = -100.0;
     const EXP2_COEFFICIENTS: &'static [f64] = &[
         0.0013381302537320797,
@@ -48,6 +51,7 @@ impl Real for f32 {
 impl Real for f64 {
     const ROUNDOFF: f64 = f64::EPSILON / 2.0;
     const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+    const EXPONENT_BIAS: f64 = (f64::MAX_EXP - 1) as f64;
     const LEAST_EXPONENT: f64 = -960.0;
     const EXP2_COEFFICIENTS: &'static [f64] = &[
         4.4549605981865186e-10,

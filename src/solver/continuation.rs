@@ -25,17 +25,17 @@ pub fn start(
     solution: &mut Solution,
     goal: Goal,
 ) -> Result<()> {
-    let factor = CONTINUATION_FACTOR;
     let mut smaller = problem.clone();
-    smaller.totals.iter_mut().for_each(|total| *total /= factor);
+    smaller.totals.iter_mut().for_each(|total| *total /= CONTINUATION_FACTOR);
     for variable in &mut smaller.variables {
-        (variable.lower, variable.upper) = (variable.lower / factor, variable.upper / factor);
+        variable.lower /= CONTINUATION_FACTOR;
+        variable.upper /= CONTINUATION_FACTOR;
     }
     solver.scores.work.continuations += 1;
-    solution.beta.iter_mut().for_each(|beta| *beta /= factor);
+    solution.beta.iter_mut().for_each(|beta| *beta /= CONTINUATION_FACTOR);
     solver.improve(context, &smaller, solution, goal.as_guide())?;
     if !solution.status.is_early() {
-        solution.beta.iter_mut().for_each(|beta| *beta *= factor);
+        solution.beta.iter_mut().for_each(|beta| *beta *= CONTINUATION_FACTOR);
     }
     Ok(())
 }

@@ -117,7 +117,7 @@ impl<'a> Solver<'a> {
             // Float32's rounding of the whole sum could undo all that a few more steps gain.
             problem.make_feasible(&mut solution.beta);
             let precision = self.precision(problem).max(Precision::Double);
-            self.scores.jump(context, precision, &problem.coefficients(&solution.beta))?;
+            self.scores.jump(context, precision, &problem.coefficients(&solution.beta), &[])?;
         }
         if in_time(self.improve(context, problem, &mut solution, goal))?.is_none() {
             solution.status = Status::OutOfTime;
@@ -140,7 +140,8 @@ impl<'a> Solver<'a> {
         tol: f64,
     ) -> Result<Option<Certificate>> {
         let precision = self.precision(problem);
-        in_time(self.scores.jump(context, precision, &problem.coefficients(beta)).and_then(|()| {
+        let coefficients = problem.coefficients(beta);
+        in_time(self.scores.jump(context, precision, &coefficients, &[]).and_then(|()| {
             let iterate = &mut Iterate::new(problem, beta.to_vec(), &mut self.scores);
             qp::measure(context, iterate, precision, tol)
         }))
@@ -204,7 +205,7 @@ impl<'a> Solver<'a> {
     ) -> Result<()> {
         let Some(features) = self.setup.gram.features() else { return Ok(()) };
         if warm && solution.linear.is_none() {
-            self.move_to(context, problem, &mut solution.beta)?;
+            self.move_to(context, problem, &mut solution.beta, &[])?;
             self.scores.restore(context, Precision::Double)?;
             let iterate = Iterate::new(problem, solution.beta.clone(), &mut self.scores);
             if Certificate::read(&iterate)?.gap <= WARM_TOLS * goal.tol {
@@ -238,10 +239,16 @@ impl<'a> Solver<'a> {
         if outcome.status == Status::OutOfTime { Err(Error::OutOfTime) } else { Ok(()) }
     }
 
-    /// Makes `beta` feasible, and brings the scores there.
-    fn move_to(&mut self, context: &Context, problem: &Problem, beta: &mut [f64]) -> Result<()> {
+    /// Makes `beta` feasible, and brings the scores there, but for those of the `shrunk` rows.
+    fn move_to(
+        &mut self,
+        context: &Context,
+        problem: &Problem,
+        beta: &mut [f64],
+        shrunk: &[u32],
+    ) -> Result<()> {
         problem.make_feasible(beta);
-        self.scores.jump(context, self.precision(problem), &problem.coefficients(beta))
+        self.scores.jump(context, self.precision(problem), &problem.coefficients(beta), shrunk)
     }
 
     /// Runs the outer loop from the solution's β, with some rows shrunk at first. If that is a
@@ -283,20 +290,18 @@ impl<'a> Solver<'a> {
         goal: Goal,
         may_restart: bool,
     ) -> Result<bool> {
-        self.move_to(context, problem, &mut solution.beta)?;
+        self.move_to(context, problem, &mut solution.beta, shrunk)?;
         let (precision, plan) = (self.precision(problem), &self.setup.plan);
         if plan.is_one_block(problem.variables.len()) {
             self.scores.restore(context, precision)?;
-        }
-        if !shrunk.is_empty() {
-            self.scores.shrink(shrunk);
         }
         let iterate = Iterate::new(problem, std::mem::take(&mut solution.beta), &mut self.scores);
         let mut rounds = Rounds::new(iterate, plan, precision, self.matrix);
         if self.ill_conditioned {
             rounds.pace.expect_ill_conditioning(rounds.iterate.free());
         }
-        let ended = qp::converge(context, &mut rounds, goal.after(solution.steps), may_restart);
+        rounds.may_restart = may_restart && !rounds.is_one_block();
+        let ended = qp::converge(context, &mut rounds, goal.after(solution.steps));
         if let Ok(Some((certificate, _))) = &ended {
             rounds.observe(certificate.objective.value, certificate.gap);
         }

@@ -319,7 +319,8 @@ impl Trainer<'_> {
         let (mut held_out, mut status) = (HeldOut::default(), Status::Converged);
         let goal = Goal { certify: false, ..self.solver.setup.plan.settings.goal() };
         for fold in folds(fold_of, weights) {
-            let turn = turn.share((fold.remaining as f64).recip());
+            let closing = self.solver.setup.plan.closing_seconds(weights.len());
+            let turn = turn.share((fold.remaining as f64).recip()).sooner(closing);
             // A fold that holds a whole class keeps its in-sample scores.
             let (mut rows, mut function, mut sums) = (fold.held_out.clone(), None, None);
             if self.only_side(formulation, &fold.weights).is_none() {

@@ -18,6 +18,16 @@ use crate::plan::{Plan, Status, Work};
 use crate::runtime::lock;
 use crate::solver::{Setup, Solver, Workspace};
 
+/// The outcome of a problem whose solve had no time to begin.
+const UNMEASURED: Outcome = Outcome {
+    status: Status::OutOfTime,
+    steps: 0,
+    violation: f64::INFINITY,
+    bound: f64::INFINITY,
+    objective: 0.0,
+    no_margin: false,
+};
+
 /// What all the pairs of a fit share.
 pub struct Job<'a> {
     pub setup: &'a Setup<'a>,
@@ -80,9 +90,20 @@ impl Job<'_> {
         if self.runs.len() == 1 && resume.as_ref().is_none_or(Resume::is_fresh) {
             fallback = self.fallback(turn, number, workspace)?;
         }
-        let mut members: Vec<u32> = self.members(number).collect();
-        setup.gram.arrange(&mut members);
-        let rows = gather(setup.gram.rows(), &members);
+        let sample = self
+            .sample_size(number)
+            .filter(|_| resume.is_none())
+            .map(|size| self.sample(0, number, size));
+        let is_sample = sample.is_some();
+        let (members, factors) = sample.unwrap_or_else(|| {
+            let mut members: Vec<u32> = self.members(number).collect();
+            setup.gram.arrange(&mut members);
+            (members, Vec::new())
+        });
+        let (rows, turn) = (
+            gather(setup.gram.rows(), &members),
+            turn.sooner(setup.plan.closing_seconds(members.len())),
+        );
         let mut trainer = self.trainer(number, &members, workspace)?;
         trainer.solver.scores.work.problems_with_cells =
             setup.gram.evaluator().is_some_and(|e| e.has_cells()).into();
@@ -90,20 +111,26 @@ impl Job<'_> {
         let folds =
             self.options.folds.filter(|_| first != second).map(|folds| gather(folds, &rows));
         for (index, run) in self.runs.iter().enumerate() {
-            let slack: Vec<f64> = rows.iter().map(|&row| run.weight(&self.targets, row)).collect();
-            let likelihood = if folds.is_some() { gather(run.weights, &rows) } else { Vec::new() };
+            let slack = self.slack_weights(index, &members, &factors);
+            let mut likelihood =
+                if folds.is_some() { gather(run.weights, &rows) } else { Vec::new() };
+            likelihood.iter_mut().zip(&factors).for_each(|(weight, factor)| *weight *= factor);
             let weights = Weights {
                 slack: &slack,
                 calibration: folds.as_deref().map(|folds| (folds, &likelihood[..])),
             };
             let turn = turn.share(((self.runs.len() - index) as f64).recip());
-            let (machine, rest) = trainer.fit(
+            let (mut machine, mut rest) = trainer.fit(
                 turn,
                 run.formulation,
                 weights,
                 &mut seed,
                 resume.take().unwrap_or_default().falling_back_on(fallback.take()),
             )?;
+            if is_sample {
+                machine.outcome = Outcome { steps: machine.outcome.steps, ..UNMEASURED };
+                rest = None;
+            }
             self.enter(index, number, machine, std::mem::take(&mut trainer.solver.scores.work));
             resume = rest.filter(|_| self.runs.len() == 1);
         }
@@ -115,6 +142,25 @@ impl Job<'_> {
             resume.scores = Some(trainer.solver.scores.into_state());
         }
         Ok(resume)
+    }
+
+    /// The size of the sample that is fitted in place of a pair, if the time is too short for all
+    /// its rows. A fit that a later one may finish must begin on all of them.
+    fn sample_size(&self, number: u32) -> Option<usize> {
+        let Options { keeps_checkpoint, checkpoint, .. } = self.options;
+        let is_final = self.runs.len() == 1 && !keeps_checkpoint && checkpoint.is_none();
+        let seconds = self.whole.seconds_left().filter(|_| is_final)?;
+        self.setup.plan.sample_within(seconds, self.members(number).count())
+    }
+
+    /// The members' weights in a run, times the `factors` of a sample if they are one.
+    fn slack_weights(&self, run: usize, members: &[u32], factors: &[f64]) -> Vec<f64> {
+        let (rows, run) = (self.setup.gram.rows(), &self.runs[run]);
+        let factors = factors.iter().chain(std::iter::repeat(&1.0));
+        let weight = |(&member, factor): (&u32, &f64)| {
+            factor * run.weight(&self.targets, rows[member as usize])
+        };
+        members.iter().zip(factors).map(weight).collect()
     }
 
     fn trainer<'t>(
@@ -135,8 +181,8 @@ impl Job<'_> {
         })
     }
 
-    /// About `size` of a pair's rows, half from each class, with weights that restore the classes'
-    /// shares and average about what the pair's do.
+    /// About `size` of a pair's rows, half from each class, with factors on their weights that
+    /// restore the classes' shares and the pair's mean weight.
     fn sample(&self, run: usize, number: u32, size: usize) -> (Vec<u32>, Vec<f64>) {
         let ((first, second), rows) = (self.pair(number), self.setup.gram.rows());
         let classes = if first == second { vec![first] } else { vec![first, second] };
@@ -152,16 +198,12 @@ impl Job<'_> {
         rows.iter()
             .for_each(|&row| masses[side(row)] += self.runs[run].weights[row as usize].max(0.0));
         let share = members.len() as f64 / self.members(number).count() as f64;
-        let weight = |&row: &u32| {
+        let factor = |&row: &u32| {
             let growth = self.masses[run][self.targets.class_of(row)] / masses[side(row)];
-            if growth.is_finite() {
-                share * growth * self.runs[run].weight(&self.targets, row)
-            } else {
-                0.0
-            }
+            if growth.is_finite() { share * growth } else { 0.0 }
         };
-        let weights = rows.iter().map(weight).collect();
-        (members, weights)
+        let factors = rows.iter().map(factor).collect();
+        (members, factors)
     }
 
     /// Under a limit: the model of the largest sample that the steps, or a share of the time, allow.
@@ -180,7 +222,8 @@ impl Job<'_> {
         let (mut context, own_turn, mut best) =
             (turn.measuring(), turn.share(FALLBACK_SHARE), None);
         for size in Plan::fallback_sizes(self.members(number).count()) {
-            let (members, weights) = self.sample(0, number, size);
+            let (members, factors) = self.sample(0, number, size);
+            let weights = self.slack_weights(0, &members, &factors);
             let mut trainer = self.trainer(number, &members, workspace)?;
             let Some(function) = trainer.sketch(&context, self.runs[0].formulation, &weights)
             else {
@@ -198,7 +241,8 @@ impl Job<'_> {
         if context.is_late() {
             return Ok(constant);
         }
-        let (members, weights) = self.sample(run, number, FEWEST_FALLBACK_ROWS);
+        let (members, factors) = self.sample(run, number, FEWEST_FALLBACK_ROWS);
+        let weights = self.slack_weights(run, &members, &factors);
         let mut trainer = self.trainer(number, &members, workspace)?;
         match trainer.sketch(&context, self.runs[run].formulation, &weights) {
             Some(function) => {
@@ -213,11 +257,9 @@ impl Job<'_> {
         let ((first, second), masses) = (self.pair(number), &self.masses[run]);
         let [a, b] =
             [first, second].map(|class| masses[class] * self.runs[run].class_weight(class));
-        let (violation, bound) = (f64::INFINITY, f64::INFINITY);
-        let outcome = Outcome { status: Status::OutOfTime, violation, bound, ..Outcome::default() };
         let score = (a - b) / (a + b).max(f64::MIN_POSITIVE);
         let sigmoid = self.options.folds.map(|_| Sigmoid::of_shares(masses[first], masses[second]));
-        Machine { sigmoid, ..Machine::constant(score, outcome) }
+        Machine { sigmoid, ..Machine::constant(score, UNMEASURED) }
     }
 
     /// The earlier model's coefficients for a pair, by its rows, if it has the right shape.

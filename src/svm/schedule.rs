@@ -42,6 +42,19 @@ impl<'a> Turn<'a> {
         Self { context: self.context.until(Some(end)), grace: Some(grace) }
     }
 
+    /// This turn, ending so many seconds earlier.
+    pub fn sooner(self, seconds: f64) -> Self {
+        let sooner =
+            |end: Instant| end.checked_sub(Duration::from_secs_f64(seconds)).unwrap_or(end);
+        Self { context: self.context.until(self.context.deadline().map(sooner)), ..self }
+    }
+
+    /// The seconds that remain, with those for measuring.
+    pub fn seconds_left(&self) -> Option<f64> {
+        let end = self.measuring().deadline()?;
+        Some(end.saturating_duration_since(Instant::now()).as_secs_f64())
+    }
+
     /// The context for measuring a solve that has just stopped.
     pub fn measuring(&self) -> Context<'a> {
         self.context.until(self.context.deadline().zip(self.grace).map(|(end, grace)| end + grace))

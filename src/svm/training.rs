@@ -11,6 +11,7 @@ use crate::data::{Matrix, indices};
 use crate::error::require;
 use crate::kernel::Kernel;
 use crate::model::{Coefficients, pairs};
+use crate::plan::tuning::PAIR_SECONDS;
 use crate::plan::{Plan, Settings, Shape};
 use crate::runtime::Context;
 use crate::solver::{Classes, Setup};
@@ -85,6 +86,7 @@ pub fn fit(
         Classes { rows, starts: &starts, shape, balanced: !matches!(targets, Targets::Absent) };
     let setup = Setup::new(context, kernel, x, classes, &settings)?;
 
+    let whole = whole.sooner(PAIR_SECONDS * shape.problems as f64);
     let limited = settings.max_steps.is_some() || settings.max_time.is_some();
     let mut fingerprint = None;
     if runs.len() == 1 && ((options.keeps_checkpoint && limited) || options.checkpoint.is_some()) {
