@@ -310,6 +310,7 @@ mod tests {
     use super::*;
     use crate::data::{Layout, Matrix, PreparedRows, Storage};
     use crate::kernel::Kernel;
+    use crate::plan::Work;
     use crate::testing::noise;
 
     #[test]
@@ -326,9 +327,11 @@ mod tests {
         for first in [0, 10, 0, 100] {
             let weights: Nonzeros = (first..first + 30).zip(noise(30, first)).collect();
             let moves = |column: u32| column < 5;
-            let found =
-                cache.product::<f64>(&context, Precision::Double, &all, &weights, &moves, work)?;
-            let exact = product(&context, &gram, &all, Precision::Exact, &all, &weights, work)?;
+            let products =
+                Products { gram: &gram, members: &all, precision: Precision::Double, work };
+            let found = cache.product::<f64>(&context, products, &all, &weights, &moves)?;
+            let Nonzeros { indices, values } = &weights;
+            let exact = gram.product(&context, Precision::Exact, &all, indices, values)?;
             assert!(found.iter().zip(exact).all(|(a, b)| (a.value - b.value).abs() < 1e-12));
         }
         // The five columns that are likely to move keep their slots while they are not needed.
