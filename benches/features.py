@@ -1,7 +1,7 @@
 """Times what compare.py does not, each beside its fastest peer.
 
     python features.py breadth kernel_matrix simplex                     on generated data
-    python features.py --data FOLDER probability linear search threads   on real sets
+    python features.py --data FOLDER probability linear search grid   on real sets
 
 Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE first: they slow the peers.
 """
@@ -12,6 +12,7 @@ import time
 import warnings
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import margrave
@@ -167,21 +168,25 @@ def search(folder):
                 race(title, partial(ours.fit, X, y), {f"GridSearchCV, {library}": theirs})
 
 
-def threads(folder):
-    """The serial share s is Amdahl's: two threads take s + (1 − s)/2 of one's time."""
-    for name in ("magic-large-c", "covtype-50k", "mnist-60k", "covtype-500k"):
-        data = CASES[name].load(folder)[:2]
-        one, two = (
-            best_time(partial(margrave.SVC(**CASES[name].params, n_jobs=count).fit, *data))
-            for count in (1, 2)
+def grid(folder):
+    """The slowest point of LIBSVM's usual grid, on 15,000 rows scaled to [0, 1]."""
+    for data in ("magic", "cod_rna"):
+        X, y = Case("", data, 15_000, scale="minmax").load(folder)[:2]
+        times = {
+            (C, gamma): best_time(partial(margrave.SVC(C=2.0**C, gamma=2.0**gamma).fit, X, y), 0)
+            for C, gamma in product(range(-5, 16, 2), range(-15, 4, 2))
+        }
+        (C, gamma), whole = max(times, key=times.get), sum(times.values())
+        print(
+            f"| {data} | {whole:.3g} | {times[C, gamma]:.3g} | C=2^{C}, gamma=2^{gamma} |",
+            flush=True,
         )
-        print(f"| {name} | {one:.3g} | {two:.3g} | {one / two:.2f}x | {2 * two / one - 1:.0%} |")
 
 
 if __name__ == "__main__":
     sections = {
         run.__name__: run
-        for run in (breadth, kernel_matrix, simplex, probability, linear, search, threads)
+        for run in (breadth, kernel_matrix, simplex, probability, linear, search, grid)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

@@ -15,7 +15,7 @@ import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from measure import best_time, reset_peak_mb, status_mb
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.isotonic import isotonic_regression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.utils import check_X_y
 
 MB = 2**20
@@ -266,6 +267,20 @@ def interrupt(size):
             print(f"  ----  {label}: ended before the first interrupt")
 
 
+def threads(size):
+    """Idle threads leave their cores, and those of a fit do not slow a parallel search."""
+    X, y = curved(SVC(), size(20_000))
+    SVC().fit(X, y)
+    before = process_time()
+    sleep(1)
+    yield Figure("busy in the second after a fit", process_time() - before, 0.02, "s")
+    threaded, serial = (
+        best_time(partial(GridSearchCV(model, {"C": [0.3, 1, 3, 10]}, n_jobs=-1).fit, X, y), 15)
+        for model in (SVC(), SVC(n_jobs=1))
+    )
+    yield Figure("GridSearchCV(n_jobs=-1)", threaded / serial, 1.1, "× that over SVC(n_jobs=1)")
+
+
 CHECKS = {
     check.__name__: check
     for check in (
@@ -277,6 +292,7 @@ CHECKS = {
         chain,
         memory,
         interrupt,
+        threads,
     )
 }
 

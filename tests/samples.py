@@ -28,6 +28,13 @@ def blobs(rows, classes, width=6, seed=0):
     ), y
 
 
+def noisy(rows, width, seed=0):
+    """Many features, of which one tells a little. As many support vectors end free."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, width))
+    return X, X[:, 0] + rng.normal(size=rows) > 0
+
+
 def islands(rows):
     """`curved`, in groups so far apart that an RBF kernel between them is negligible."""
     X, y = curved(rows)

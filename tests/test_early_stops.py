@@ -8,7 +8,8 @@ from margrave._types import Ending, SolverSpec
 from numpy.testing import assert_allclose
 from referee import judge
 from samples import blobs, curved, scores, task, wavy
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
 
 stops_early = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -112,6 +113,18 @@ def warning_of(model, *data):
     return str(warning.message)
 
 
+@pytest.mark.parametrize("model", [SVC(probability=True), NuSVC(), NuSVR(), SVR()], ids=repr)
+def test_a_limit_too_short_to_begin_on_all_rows_fits_a_sample(model):
+    X, y = task(type(model).__name__, 1_000_000)
+    with pytest.warns(ConvergenceWarning, match="ran out of time"):
+        model.set_params(max_time=0).fit(X, y)
+    X, y = X[:3000], y[:3000]
+    constant = DummyClassifier() if is_classifier(model) else DummyRegressor()
+    assert model.score(X, y) >= constant.fit(X, y).score(X, y) - 0.01
+    assert model.fit_status_ == OUT_OF_TIME
+    assert np.isinf(model.kkt_violation_).all()
+
+
 @pytest.mark.parametrize(
     ("options", "cause", "remedy"),
     [
@@ -123,7 +136,8 @@ def warning_of(model, *data):
 )
 @pytest.mark.parametrize("kind", [SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR])
 def test_a_warning_names_the_limit_that_was_met_and_no_other(kind, options, cause, remedy):
-    model = kind(**options)
+    # One Newton step can solve a squared hinge.
+    model = kind(**options, **{"loss": "hinge"} if kind is LinearSVC else {})
     message = warning_of(model, *task(kind.__name__))
     assert cause in message
     assert f"a KKT violation of {model.kkt_violation_.max():.3g}, " in message

@@ -8,7 +8,7 @@ from margrave import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from numpy.testing import assert_allclose, assert_array_equal
 from referee import dense, judge, kernel
 from reports import fit_and_report
-from samples import blobs, curved, documents, islands, scores, separable, task, wavy
+from samples import blobs, curved, documents, islands, noisy, scores, separable, task, wavy
 from sklearn.base import is_classifier
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1.0}, {"kernel": "rbf"}]
@@ -135,6 +135,8 @@ LARGE = {
     "a cache too small": (SVC(cache_size=1), lambda: blobs(2000, 2, width=200)),
     "shared squares": (SVC(), lambda: blobs(600, 4, width=900)),
     "linear": (SVC(kernel="linear", C=50), lambda: blobs(4000, 3)),
+    "linear, many features": (SVC(kernel="linear"), lambda: noisy(900, 200)),
+    "linear, many features, two sums": (NuSVR(kernel="linear"), lambda: noisy(500, 200)),
     "nu": (NuSVC(nu=0.4), lambda: curved(3000)),
     "regression": (SVR(C=10), lambda: wavy(3000)),
     "nu regression": (NuSVR(), lambda: wavy(3000)),
@@ -148,13 +150,15 @@ LARGE = {
 PATHS = {
     "subsample start": (["subsample starts", "shrunk rows", "float32 entries"], []),
     "distant cells": (["problems with distant cells"], []),
-    "neighbours": (["neighbourhood rounds"], []),
+    "neighbours": (["neighbourhood rounds", "blocks solved beside another"], []),
     "neighbours, two sums": (["neighbourhood rounds"], []),
     "no shrinking": (["rounds"], ["shrunk rows", "subsample starts"]),
     "cached columns": (["cached entries"], ["one block"]),
     "a cache too small": (["a cache of 1.0 MB", "cached entries"], []),
     "shared squares": (["shared class squares", "cached entries"], []),
     "linear": (["Newton steps", "factorisations"], []),
+    "linear, many features": (["interior-point steps", "Newton steps"], []),
+    "linear, many features, two sums": (["interior-point steps"], []),
     "text": (["cached entries"], ["one block"]),
     "linear text, one block a pair": (["one block"], ["coordinate passes"]),
     "linear text": (["coordinate passes"], ["factorisations"]),

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import sklearn.svm
 from linear_referee import meets_tol
-from margrave import SVC, SVR, LinearSVC, OneClassSVM
+from margrave import SVC, SVR, LinearSVC, LinearSVR, OneClassSVM
 from numpy.testing import assert_allclose
 from referee import judge
 from reports import fit_and_report
-from samples import blobs, curved, documents, scores
+from samples import blobs, curved, documents, noisy, scores
 from sklearn.base import clone
 
 # Three rows, and the feature that is missing in each.
@@ -93,6 +93,41 @@ def test_a_linear_model_of_few_features_soon_turns_to_newtons_method(loss):
     work = fit_and_report(model, *data).work
     assert work["coordinate passes"] < work["Newton steps"] < 60
     assert meets_tol(model, *data)
+
+
+@pytest.mark.parametrize("scaling", [1, 30, np.inf])
+@pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), LinearSVR(C=30)], ids=repr)
+def test_a_hinge_on_many_features_takes_few_interior_point_steps(model, scaling):
+    X, y = noisy(700, 200)
+    weights = np.arange(len(y)) % 5
+    work = fit_and_report(model.set_params(intercept_scaling=scaling), X, y, weights).work
+    assert 0 < work["interior-point steps"] < 30
+    assert work["Newton steps"] < 30
+    assert meets_tol(model, X, y, weights)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_warm_starts_go_on_with_interior_point_steps():
+    model, data = SVC(kernel="linear", warm_start=True, max_iter=5), noisy(900, 200)
+    reports = []
+    while not reports or (model.fit_status_ and len(reports) < 40):
+        reports.append(fit_and_report(model, *data))
+    assert 5 < sum(report.work["interior-point steps"] for report in reports) < 30
+    assert judge(model, *data).violation <= model.tol
+
+
+@pytest.mark.parametrize(
+    ("model", "width"),
+    [(SVC(cache_size=30), 6), (SVC(C=1e3, gamma=1, cache_size=30), 6), (SVC(cache_size=60), 150)],
+    ids=["easy", "large blocks", "many columns"],
+)
+def test_pairs_that_outgrow_a_crowded_start_end_with_the_same_bits(model, width):
+    X, _ = blobs(3000, 4, width)
+    y = np.digitize(X[:, 0] + np.random.default_rng(1).normal(size=len(X)), [-1, 0, 1])
+    y = y if width == 6 else np.arange(len(y)) % 4
+    crowded = clone(model).set_params(n_jobs=6)
+    assert int(fit_and_report(crowded, X, y).plan.split()[-5]) > 3
+    assert crowded.dual_coef_.tobytes() == model.set_params(n_jobs=1).fit(X, y).dual_coef_.tobytes()
 
 
 @pytest.mark.parametrize("code", [-9999, -999999, 1e9])

@@ -67,7 +67,7 @@ def test_a_class_of_one_row_has_a_probability():
     assert model.predict_proba([X[0] + 9])[0, 2] > 10 * np.median(model.predict_proba(X)[:, 2])
 
 
-@pytest.mark.parametrize("model", [SVC(), SVC(kernel="linear"), NuSVC(nu=0.1)], ids=repr)
+@pytest.mark.parametrize("model", [SVC(), SVC(kernel="linear"), NuSVC(nu=0.6)], ids=repr)
 def test_sample_weights_move_the_base_rate_and_class_weights_do_not(model):
     X, _ = curved(3000)
     y = X[:, 0] + np.random.default_rng(1).normal(size=3000) > 2

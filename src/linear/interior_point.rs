@@ -15,16 +15,16 @@ use super::face::Face;
 use super::newton_system::NewtonSystem;
 use super::stages::Stage;
 use super::{Counter, Phase, Program, State};
-use crate::data::{Nonzeros, indices};
+use crate::data::indices;
 use crate::plan::Plan;
 use crate::runtime::Context;
-use crate::simd::slices::{add_scaled, clip, maximum};
+use crate::simd::slices::{add_scaled, maximum};
 use crate::{Error, Result};
 
 /// The duality gap, relative to the objective, at which the free variables stand out clearly.
 const FINAL_GAP: f64 = 1e-6;
 /// The method has failed if it takes more steps than this.
-const MOST_STEPS: u32 = 80;
+const MOST_STEPS: u32 = 60;
 /// The share of the way to the nearest bound that a step may go.
 const STEP_SHARE: f64 = 0.99;
 /// The share of a Newton equation's residual that may remain.
@@ -40,17 +40,14 @@ pub struct Path {
 }
 
 impl Path {
-    /// Moves `beta` off its bounds by about its own size, and makes all products a·y and c·z equal.
+    /// Puts `beta` in the middle of its box, and makes all products a·y and c·z equal. From near the
+    /// bounds, the variables that must cross their boxes would hold every step short.
     pub fn start(program: &Program, beta: &mut [f64]) -> Self {
-        let support = Nonzeros::of(beta);
-        let mean = support.values.iter().map(|beta| beta.abs()).sum::<f64>() / support.len() as f64;
-        let (scale, mut mass) = (program.score_scale(), 0.0);
         for (beta, variable) in beta.iter_mut().zip(program.variables) {
-            let room = (0.25 * variable.width()).min(mean);
-            *beta = clip(*beta, variable.lower + room, variable.upper - room);
-            mass += room;
+            *beta = 0.5 * (variable.lower + variable.upper);
         }
-        let product = scale * mass / beta.len() as f64;
+        let mass: f64 = program.variables.iter().map(|variable| 0.5 * variable.width()).sum();
+        let product = program.score_scale() * mass / beta.len() as f64;
         let multipliers = (0..beta.len()).map(|v| rooms(program, beta, v).map(|a| product / a));
         Self { multipliers: multipliers.collect(), infeasibility: 1.0, steps: 0 }
     }

@@ -7,6 +7,9 @@ use crate::kernel::{Precision, sum_parts};
 /// The cycles for one multiply-add in a large dense product or factorisation.
 const DENSE_CYCLES: f64 = 0.09;
 
+/// The part of a Newton step that takes as long on any problem.
+const NEWTON_STEP_CYCLES: f64 = 8000.0;
+
 /// One SMO step on a block whose rows have so many bytes.
 pub fn smo_step(row_bytes: usize) -> f64 {
     120.0 + row_bytes as f64 / 8.0
@@ -132,7 +135,8 @@ impl Plan {
         let pass = (size.rows * size.outputs) as f64 * self.row_cycles();
         let found = free.min(self.weights(size.outputs)).min(self.largest_factor()) as f64;
         let hinge_steps = HINGE_NEWTON_STEPS + found / FOUND_IN_A_STEP;
-        (pass + system) * if size.smooth { SMOOTH_NEWTON_STEPS } else { hinge_steps }
+        (NEWTON_STEP_CYCLES + pass + system)
+            * if size.smooth { SMOOTH_NEWTON_STEPS } else { hinge_steps }
     }
 
     /// A whole solve by the interior-point method; infinite where it cannot run.

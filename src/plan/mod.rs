@@ -7,9 +7,11 @@
 //! - [`Pace`] adapts the size and kind of each round's block during one.
 //! - [`cost`] estimates what the methods cost. Where two compete, the usually cheaper one runs
 //!   until it has spent a share of the other's estimate, so that neither can be far too slow.
+//! - [`memory`] divides the memory among the problems.
 //! - [`tuning`] has the constants, each with what it trades.
 
 pub mod cost;
+mod memory;
 mod pace;
 mod profile;
 mod settings;
@@ -18,6 +20,7 @@ mod work;
 
 use std::fmt;
 
+pub use memory::{Room, block_workspace};
 pub use pace::{BlockPlan, Filling, Pace, Round};
 pub use profile::{Profile, Shape};
 pub use settings::{Goal, Method, Settings, Status};
@@ -53,8 +56,10 @@ pub struct Plan {
     pub shared_squares: bool,
     /// Whether a problem of one block is solved to float64's full precision, whatever `tol` is.
     pub full_precision: bool,
-    /// The most problems that are solved side by side.
+    /// The most problems that have their whole allowance of memory side by side.
     pub concurrent_problems: usize,
+    /// The bytes for the caches and blocks of all problems.
+    memory: usize,
     /// The precision of the first rounds of a problem with several blocks.
     precision: Precision,
     /// One problem's share of the cache. It does not depend on the threads, so no result does.
@@ -72,12 +77,13 @@ impl Plan {
             shared_squares: false,
             full_precision: shape.rows <= FULL_PRECISION_ROWS,
             concurrent_problems: 1,
+            memory: 0,
             precision: Precision::Double,
             cache_share: settings.cache_bytes,
         };
         // A costly matrix that many solves read is computed once, in float64, and kept.
         let whole_matrix_fits = 16 * shape.variables().pow(2) <= settings.cache_bytes;
-        let kept_whole = shape.solves > 1 && whole_matrix_fits && plan.keeps_columns();
+        let kept_whole = shape.solves >= KEPT_SOLVES && whole_matrix_fits && plan.keeps_columns();
         let single = match kernel {
             // With fewer features than variables a block is singular, and float32 would drown its
             // flat directions in rounding.
@@ -108,26 +114,8 @@ impl Plan {
         let factor = plan.largest_factor().min(profile.features + 1).min(profile.shape.rows);
         let affordable = settings.cache_bytes / (size_of::<f64>() * factor * factor).max(1);
         plan.concurrent_problems = affordable.max(2).min(profile.shape.problems);
+        plan.memory = 0;
         plan
-    }
-
-    /// Several problems leave room for two at a time at least, blocks and all.
-    fn divide_memory(&mut self, budget: usize) {
-        let (shape, total) = (self.profile.shape, budget.saturating_add(BLOCK_ALLOWANCE));
-        self.cache_share = 0;
-        let beside_block = (total / 2).saturating_sub(self.workspace_bytes(shape.largest_rows));
-        self.cache_share =
-            if shape.problems == 1 { budget } else { beside_block.clamp(budget / 3, budget / 2) };
-        let affordable = total / self.workspace_bytes(shape.largest_rows).max(1);
-        self.concurrent_problems = affordable.clamp(1, shape.problems);
-    }
-
-    fn workspace_bytes(&self, rows: usize) -> usize {
-        let variables = rows * self.profile.shape.per_row;
-        let (block, newton) =
-            (self.largest_block(variables), self.largest_newton_block().min(variables));
-        self.cache_bytes(rows)
-            + (BLOCK_ENTRY_BYTES * block * block).max(NEWTON_ENTRY_BYTES * newton * newton)
     }
 
     /// Whether a kernel value is cheaper to keep than to compute again.
@@ -155,43 +143,10 @@ impl Plan {
         computed && (self.shared_squares || self.is_one_block(rows * self.profile.shape.per_row))
     }
 
-    /// The room for the kept columns of a problem over so many rows.
-    pub fn cache_bytes(&self, rows: usize) -> usize {
-        let whole_matrix = rows.next_multiple_of(128).saturating_mul(rows * size_of::<f64>());
-        let used = self.keeps_columns() || self.fills_cache(rows);
-        if used { whole_matrix.min(self.cache_share) } else { 0 }
-    }
-
-    /// The memory for a problem's block. Without a cache, that one's share is free for it.
-    fn block_bytes(&self) -> usize {
-        let spare = if self.profile.entry_cost >= CACHE_COST { 0 } else { self.cache_share };
-        let alone = self.profile.shape.problems == 1;
-        let modest = BLOCK_ENTRY_BYTES * MODEST_BLOCK * MODEST_BLOCK;
-        if alone { spare.saturating_add(BLOCK_ALLOWANCE) } else { spare.max(modest) }
-    }
-
-    /// The most variables in a block that gets Newton steps.
-    fn largest_newton_block(&self) -> usize {
-        (self.block_bytes() / NEWTON_ENTRY_BYTES).isqrt()
-    }
-
     /// A history has a record for each step, and the textbook method takes only its own.
     fn allows_newton_blocks(&self) -> bool {
         let Settings { method, block_size, history, .. } = self.settings;
         block_size.is_none() && !history && !matches!(method, Method::PlainGradient { .. })
-    }
-
-    /// The most variables in any other block.
-    fn largest_block(&self, variables: usize) -> usize {
-        let affordable = (self.block_bytes() / BLOCK_ENTRY_BYTES).isqrt();
-        let wanted = (variables / ROWS_PER_VARIABLE).clamp(2 * SMO_BLOCK, LARGEST_BLOCK);
-        affordable.min(wanted).min(variables)
-    }
-
-    /// The most rows in a dense factor of the linear methods.
-    pub fn largest_factor(&self) -> usize {
-        let share = self.settings.cache_bytes / self.profile.shape.problems.min(2);
-        (share / size_of::<f64>()).isqrt().clamp(MODEST_BLOCK, LARGEST_BLOCK)
     }
 
     /// The start for a problem over so many rows. It is `warm` if the caller has a point other
@@ -258,7 +213,8 @@ impl fmt::Display for Plan {
             bytes => write!(out, "a cache of {:.1} MB", bytes as f64 / f64::from(1 << 20))?,
         }
         write!(out, "{}", if self.shared_squares { "; shared class squares" } else { "" })?;
-        write!(out, "; up to {} problems at a time", self.concurrent_problems)
+        let lanes = self.crowd(usize::MAX).map_or(self.concurrent_problems, |crowd| crowd.0);
+        write!(out, "; up to {lanes} problems at a time")
     }
 }
 
@@ -301,7 +257,17 @@ mod tests {
                 );
                 let used = plan.concurrent_problems * plan.workspace_bytes(2 * rows);
                 assert!(used <= cache_bytes + BLOCK_ALLOWANCE, "{plan}");
+                if let Some((lanes, Room { cache, blocks })) = plan.crowd(64) {
+                    assert!(lanes * (cache + blocks) <= cache_bytes + BLOCK_ALLOWANCE, "{plan}");
+                }
             }
         }
+    }
+
+    #[test]
+    fn sixteen_threads_each_get_a_large_pair() {
+        let plan = plan(RBF, &[8000; 10], 20, &Settings::default());
+        assert_eq!(plan.crowd(16).map(|crowd| crowd.0), Some(16));
+        assert!(plan.crowd(2).is_none());
     }
 }

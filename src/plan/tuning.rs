@@ -9,6 +9,8 @@
 pub const CACHE_COST: usize = 128;
 /// The same for values that are copied in whole lines.
 pub const COPY_COST: usize = 40;
+/// From so many solves of one problem, they need most columns of its matrix between them.
+pub const KEPT_SOLVES: usize = 5;
 /// From this share of rows that float32 cannot compute, starting in float64 is cheaper.
 pub const UNFIT_SHARE: f64 = 0.25;
 /// Under this many rows, a panel of columns spans too many cells for any to be skipped.
@@ -20,6 +22,9 @@ pub const BLOCK_ENTRY_BYTES: usize = 12;
 /// The same with Newton steps, which keep multipliers for up to this share of the largest block.
 pub const NEWTON_ENTRY_BYTES: usize = 17;
 pub const MULTIPLIER_SHARE: f64 = 0.45;
+/// A problem is expected to need the columns of one row in so many. More lets more problems run side
+/// by side, and has more of them start again for want of room.
+pub const ROWS_PER_KEPT_COLUMN: usize = 6;
 /// The memory that blocks may take beyond the cache's budget.
 pub const BLOCK_ALLOWANCE: usize = 32 << 20;
 
@@ -176,9 +181,9 @@ pub const FOUND_IN_A_STEP: f64 = 3.0;
 /// Before any pass has counted them, one variable in so many is taken to be free under that loss.
 pub const HINGE_ROWS_PER_FREE: usize = 16;
 /// The interior-point steps of a usual solve.
-pub const INTERIOR_STEPS: f64 = 22.0;
+pub const INTERIOR_STEPS: f64 = 20.0;
 /// The gain from threads that is assumed for them, at least and at most, whatever the machine has.
-pub const NEWTON_SHARING: [f64; 2] = [2.0, 32.0];
+pub const NEWTON_SHARING: [f64; 2] = [2.0, 8.0];
 /// A thread counts toward that gain if it has so many values of the data.
 pub const FEWEST_SHARED_VALUES: usize = 2_000_000;
 /// The conjugate-gradient steps assumed for each of them where nothing is factored.
@@ -199,6 +204,8 @@ pub const MEASURING_SHARE: f64 = 0.1;
 pub const MEASURING_SECONDS: f64 = 0.04;
 /// No problem gets fewer seconds than this while time remains, since stopping has its own cost.
 pub const LEAST_SECONDS: f64 = 2e-4;
+/// The share of the time for problems that run side by side in less room than they may need.
+pub const CROWDED_SHARE: f64 = 0.5;
 /// The share of a problem's time that may go to models of samples, which stand in if it stops early.
 pub const FALLBACK_SHARE: f64 = 0.25;
 /// The samples have at least so many rows. Larger ones take at most one row in so many.

@@ -116,6 +116,11 @@ impl Problem {
         beta.iter().zip(&self.variables).filter(|(beta, v)| v.is_free(**beta)).count()
     }
 
+    /// The highest price of slack, C times a weight: the width of a box, or the inverse of a ridge.
+    pub fn highest_price(&self) -> f64 {
+        self.variables.iter().fold(0.0, |most, v| v.width().min(v.ridge.recip()).max(most))
+    }
+
     /// Whether every box is finite.
     pub fn is_bounded(&self) -> bool {
         self.variables.iter().all(|variable| variable.width() < f64::INFINITY)

@@ -6,12 +6,12 @@ use super::decomposition::{self, Move, Shared};
 use super::iterate::{Extremes, Iterate};
 use super::selection::Selection;
 use super::working_set::{Violations, Wanted, free_levels};
-use crate::Result;
 use crate::kernel::Precision;
 use crate::memory::Buffer;
 use crate::plan::tuning::{CONTINUATION_GAP, SHRINK_SHARE};
-use crate::plan::{BlockPlan, Filling, Pace, Plan, Round, cost};
+use crate::plan::{BlockPlan, Filling, Pace, Plan, Round, block_workspace, cost};
 use crate::runtime::Context;
+use crate::{Error, Result};
 
 /// Rounds that take a block to full precision. The second starts from fresh scores, and so
 /// removes the rounding errors of the first.
@@ -54,6 +54,8 @@ pub struct Rounds<'a, 'gram> {
     pub pace: Pace,
     /// Whether the first pause may be [`Pause::Slow`].
     pub may_restart: bool,
+    /// The bytes past which a round's blocks fail.
+    pub room: usize,
     plan: &'a Plan,
     /// Memory for the blocks' matrices.
     matrix: &'a mut Buffer<u64>,
@@ -82,6 +84,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
             plan,
             pace,
             may_restart: false,
+            room: usize::MAX,
             matrix,
             selection: Selection::new(variables),
             count: 0,
@@ -277,6 +280,12 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         // A factor needs its block in float64.
         let least = if plan.newton.is_some() { Precision::Double } else { Precision::Single };
         let precisions = [self.precision.max(least), self.precision];
+        let workspace =
+            |block: &Vec<u32>| block_workspace(block.len(), precisions[0], plan.newton.is_some());
+        let bytes = self.selection.blocks.iter().map(workspace).sum();
+        if bytes > self.room {
+            return Err(Error::OutOfMemory(bytes));
+        }
         let shared = Shared { precisions, extremes, request: self.request(plan, aim) };
         let solve = match precisions[0] {
             Precision::Single => decomposition::solve::<f32>,

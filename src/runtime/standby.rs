@@ -79,3 +79,36 @@ fn look_for_work(is_wanted: impl Fn() -> bool) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Error;
+
+    fn in_pool(job: impl FnOnce() + Send) {
+        rayon::ThreadPoolBuilder::new().num_threads(5).build().unwrap().install(job);
+    }
+
+    #[test]
+    fn nested_forks_run_each_task_once_and_keep_to_their_lanes() {
+        let counts: [AtomicUsize; 400] = std::array::from_fn(|_| AtomicUsize::new(0));
+        let running = AtomicUsize::new(0);
+        let outer = |tens: usize| {
+            assert!(running.fetch_add(1, Relaxed) < 3);
+            fork(10, usize::MAX, &|units| {
+                counts[10 * tens + units].fetch_add(1, Relaxed);
+                Ok(())
+            })?;
+            running.fetch_sub(1, Relaxed);
+            Ok(())
+        };
+        in_pool(|| fork(40, 3, &outer).unwrap());
+        assert!(counts.iter().all(|count| count.load(Relaxed) == 1));
+    }
+
+    #[test]
+    fn a_failure_reaches_the_caller() {
+        let task = |index| if index == 7 { Err(Error::Overflow) } else { Ok(()) };
+        in_pool(|| assert!(matches!(fork(100, usize::MAX, &task), Err(Error::Overflow))));
+    }
+}

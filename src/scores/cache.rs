@@ -7,12 +7,12 @@
 use fearless_simd::prelude::*;
 
 use super::products::Products;
-use crate::Result;
 use crate::data::{Nonzeros, Size, gather, indices};
 use crate::kernel::{Columns, Estimate, Evaluator, Gram, Precision, Strided, Weights, by_halves};
 use crate::memory::Buffer;
 use crate::runtime::Context;
 use crate::simd::{Real, constant, lanes_at, load, prefetch, splat, store, vectorized};
+use crate::{Error, Result};
 
 /// Rows in a band.
 const BAND: usize = 128;
@@ -30,6 +30,8 @@ pub struct ColumnCache<'a> {
     members: &'a [u32],
     /// Whether the whole matrix is computed at once, if it fits.
     fills_at_once: bool,
+    /// Otherwise, it fails when it is full.
+    pub may_evict: bool,
     /// The rows that each column covers, ascending.
     rows: Vec<u32>,
     precision: Precision,
@@ -56,6 +58,7 @@ impl<'a> ColumnCache<'a> {
             gram,
             members,
             fills_at_once,
+            may_evict: true,
             rows: Vec::new(),
             precision: Precision::Single,
             slot_of: vec![ABSENT; if values.is_empty() { 0 } else { members.len() }],
@@ -90,6 +93,9 @@ impl<'a> ColumnCache<'a> {
             self.capacity = (size_of_val(self.values) / size_of::<T>() / height).min(count);
         }
         let fits = self.capacity == count && rows.len() == count;
+        if self.fills_at_once && rows.len() == count {
+            self.require_slots(count)?;
+        }
         if self.fills_at_once && fits && self.column_in.is_empty() {
             let out = Strided::<T>::new(bytemuck::cast_slice_mut(self.values), height);
             self.gram.square(context, precision, self.members, out)?;
@@ -99,6 +105,11 @@ impl<'a> ColumnCache<'a> {
             (self.band_stride, self.slot_stride) = (self.capacity * BAND, BAND);
         }
         Ok(())
+    }
+
+    fn require_slots(&self, slots: usize) -> Result<()> {
+        let suffices = self.may_evict || slots <= self.capacity;
+        if suffices { Ok(()) } else { Err(Error::OutOfMemory(size_of_val(self.values))) }
     }
 
     fn forget(&mut self) {
@@ -167,6 +178,7 @@ impl<'a> ColumnCache<'a> {
         self.cover::<T>(context, rows, precision)?;
         let mut missing = weights.indices.clone();
         missing.retain(|&column| self.slot(column).is_none() && is_tiled(column));
+        self.require_slots(self.column_in.len() + missing.len())?;
         let admitted = self.make_room(missing, &weights.indices, likely_to_move);
         products.count(rows.len() * admitted.len());
         self.compute::<T>(context, evaluator, &admitted).inspect_err(|_| self.forget())?;

@@ -77,6 +77,12 @@ impl<'a> Scores<'a> {
         }
     }
 
+    /// Makes a full cache an error, for one that is smaller than the plan's. Up to then, its size
+    /// changes no result.
+    pub fn forbid_eviction(&mut self) {
+        self.cache.may_evict = false;
+    }
+
     pub fn gram(&self) -> &'a Gram<'a> {
         self.gram
     }

@@ -18,7 +18,7 @@ use crate::kernel::Precision;
 use crate::linear::{self, Program};
 use crate::memory::{self, Buffer};
 use crate::plan::tuning::WARM_TOLS;
-use crate::plan::{self, Goal, Status};
+use crate::plan::{self, Goal, Room, Status};
 use crate::qp::{self, Certificate, Iterate, MOST_GROUPS, Problem, Record, Rounds};
 use crate::runtime::{Context, in_time};
 use crate::scores::Scores;
@@ -76,10 +76,13 @@ pub struct Solver<'a> {
     pub setup: &'a Setup<'a>,
     pub scores: Scores<'a>,
     matrix: &'a mut Buffer<u64>,
+    room: Room,
     /// The levels of the last solution.
     levels: Vec<f64>,
-    /// Whether the last solve needed Newton steps, as one that starts from its solution will.
+    /// Whether the last solve needed Newton steps, as one that starts from its solution will unless
+    /// its price of slack is lower.
     ill_conditioned: bool,
+    price: f64,
     /// Where the linear methods ended on the last problem.
     linear: Option<linear::State>,
 }
@@ -87,16 +90,38 @@ pub struct Solver<'a> {
 impl<'a> Solver<'a> {
     /// A solver whose rows are the given `members` of the Gram matrix.
     pub fn new(setup: &'a Setup, members: &'a [u32], workspace: &'a mut Workspace) -> Result<Self> {
+        Self::within(Room::AMPLE, setup, members, workspace)
+    }
+
+    /// The same, whose solves fail with [`Error::OutOfMemory`] if they outgrow `room`.
+    pub fn within(
+        room: Room,
+        setup: &'a Setup,
+        members: &'a [u32],
+        Workspace { cache, matrix }: &'a mut Workspace,
+    ) -> Result<Self> {
         if members.len() > FEW_ROWS {
             memory::ensure(SCRATCH_BYTES + ROW_BYTES * members.len())?;
         }
-        let wanted = setup.plan.cache_bytes(members.len()) / size_of::<u64>();
-        workspace.cache.grow_toward(wanted);
-        let granted = wanted.min(workspace.cache.len());
-        let scores =
-            Scores::new(&setup.gram, members, &setup.plan, &mut workspace.cache[..granted]);
-        let matrix = &mut workspace.matrix;
-        Ok(Self { setup, scores, matrix, levels: Vec::new(), ill_conditioned: false, linear: None })
+        let allowed = setup.plan.cache_bytes(members.len());
+        let wanted = allowed.min(room.cache) / size_of::<u64>();
+        cache.grow_toward(wanted);
+        let granted = wanted.min(cache.len());
+        let mut scores = Scores::new(&setup.gram, members, &setup.plan, &mut cache[..granted]);
+        if room.cache < allowed {
+            scores.forbid_eviction();
+        }
+        let levels = Vec::new();
+        Ok(Self {
+            setup,
+            scores,
+            matrix,
+            room,
+            levels,
+            ill_conditioned: false,
+            price: 0.0,
+            linear: None,
+        })
     }
 
     /// Solves `problem` until the goal is met, or the context's deadline.
@@ -113,6 +138,8 @@ impl<'a> Solver<'a> {
         let mut solution = Solution::at(problem, start.beta);
         solution.linear = start.linear;
         self.scores.work.solves += 1;
+        let last_price = std::mem::replace(&mut self.price, problem.highest_price());
+        self.ill_conditioned &= self.price >= last_price;
         if start.resumes && self.setup.gram.features().is_none() {
             // Float32's rounding of the whole sum could undo all that a few more steps gain.
             problem.make_feasible(&mut solution.beta);
@@ -300,6 +327,7 @@ impl<'a> Solver<'a> {
         if self.ill_conditioned {
             rounds.pace.expect_ill_conditioning(rounds.iterate.free());
         }
+        rounds.room = self.room.blocks;
         rounds.may_restart = may_restart && !rounds.is_one_block();
         let ended = qp::converge(context, &mut rounds, goal.after(solution.steps));
         if let Ok(Some((certificate, _))) = &ended {

@@ -49,7 +49,7 @@ fn start_at_depth(
     };
 
     let (mut workspace, mut coarse) = (Workspace::default(), Solution::at(&thinned, None));
-    let mut coarse_solver = Solver::new(solver.setup, &sample, &mut workspace)?;
+    let mut coarse_solver = Solver::within(solver.room, solver.setup, &sample, &mut workspace)?;
     let coarse_goal = Goal { max_steps: goal.after(solution.steps).max_steps / 2, ..goal };
     let solved =
         solve_thinned(context, &mut coarse_solver, &thinned, &mut coarse, coarse_goal, depth);

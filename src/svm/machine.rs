@@ -138,19 +138,19 @@ impl Trainer<'_> {
         Ok((self.machine(&turn.context.until(None), function, sigmoid, outcome)?, resume))
     }
 
-    /// A rough solution, if it takes no longer than the context allows. A failure is left for the
-    /// whole solve to report, or not to meet.
+    /// A rough solution, if it takes no longer than the context allows. A failure of the arithmetic is
+    /// left for the whole solve to report, or not to meet.
     pub fn sketch(
         &mut self,
         context: &Context,
         formulation: Formulation,
         weights: &[f64],
-    ) -> Option<Function> {
+    ) -> Result<Option<Function>> {
         if context.is_late()
             || self.only_side(formulation, weights).is_some()
             || weights.iter().all(|&w| w == 0.0)
         {
-            return None;
+            return Ok(None);
         }
         let max_steps = self
             .solver
@@ -161,8 +161,13 @@ impl Trainer<'_> {
             .max_steps
             .min(FALLBACK_STEPS * weights.len() as u64);
         let goal = Goal { tol: FALLBACK_TOL, max_steps, certify: false };
-        let solved = self.attempt(context, formulation, weights, Origin::Seed(None), goal).ok()?;
-        (solved.solution.status == Status::Converged).then(|| self.function_of(&solved, true))
+        match self.attempt(context, formulation, weights, Origin::Seed(None), goal) {
+            Ok(solved) if solved.solution.status == Status::Converged => {
+                Ok(Some(self.function_of(&solved, true)))
+            }
+            Err(error @ Error::OutOfMemory(_)) => Err(error),
+            _ => Ok(None),
+        }
     }
 
     /// The side that has all the weight, ±1, or zero if neither has any. None for other machines.

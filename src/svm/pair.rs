@@ -14,7 +14,7 @@ use crate::Result;
 use crate::data::{gather, scattered};
 use crate::model::Sigmoid;
 use crate::plan::tuning::{FALLBACK_SHARE, FEWEST_FALLBACK_ROWS};
-use crate::plan::{Plan, Status, Work};
+use crate::plan::{Plan, Room, Status, Work};
 use crate::runtime::lock;
 use crate::solver::{Setup, Solver, Workspace};
 
@@ -104,7 +104,7 @@ impl Job<'_> {
             gather(setup.gram.rows(), &members),
             turn.sooner(setup.plan.closing_seconds(members.len())),
         );
-        let mut trainer = self.trainer(number, &members, workspace)?;
+        let mut trainer = self.trainer(number, &members, workspace, turn.room)?;
         trainer.solver.scores.work.problems_with_cells =
             setup.gram.evaluator().is_some_and(|e| e.has_cells()).into();
         let mut seed = self.seed((first, second), &rows);
@@ -168,6 +168,7 @@ impl Job<'_> {
         number: u32,
         members: &'t [u32],
         workspace: &'t mut Workspace,
+        room: Room,
     ) -> Result<Trainer<'t>> {
         let (first, rows) = (self.pair(number).0, self.setup.gram.rows());
         let target = |&member: &u32| match self.targets {
@@ -176,7 +177,7 @@ impl Job<'_> {
             _ => -1.0,
         };
         Ok(Trainer {
-            solver: Solver::new(self.setup, members, workspace)?,
+            solver: Solver::within(room, self.setup, members, workspace)?,
             targets: members.iter().map(target).collect(),
         })
     }
@@ -219,13 +220,14 @@ impl Job<'_> {
         {
             return Ok(None);
         }
+        // The smallest sample is fitted even if it outlasts the turn, as one can on a busy machine.
         let (mut context, own_turn, mut best) =
-            (turn.measuring(), turn.share(FALLBACK_SHARE), None);
+            (self.whole.measuring(), turn.share(FALLBACK_SHARE), None);
         for size in Plan::fallback_sizes(self.members(number).count()) {
             let (members, factors) = self.sample(0, number, size);
             let weights = self.slack_weights(0, &members, &factors);
-            let mut trainer = self.trainer(number, &members, workspace)?;
-            let Some(function) = trainer.sketch(&context, self.runs[0].formulation, &weights)
+            let mut trainer = self.trainer(number, &members, workspace, turn.room)?;
+            let Some(function) = trainer.sketch(&context, self.runs[0].formulation, &weights)?
             else {
                 break;
             };
@@ -243,8 +245,8 @@ impl Job<'_> {
         }
         let (members, factors) = self.sample(run, number, FEWEST_FALLBACK_ROWS);
         let weights = self.slack_weights(run, &members, &factors);
-        let mut trainer = self.trainer(number, &members, workspace)?;
-        match trainer.sketch(&context, self.runs[run].formulation, &weights) {
+        let mut trainer = self.trainer(number, &members, workspace, Room::AMPLE)?;
+        match trainer.sketch(&context, self.runs[run].formulation, &weights)? {
             Some(function) => {
                 trainer.machine(&context.until(None), function, constant.sigmoid, constant.outcome)
             }

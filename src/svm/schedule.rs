@@ -3,22 +3,25 @@
 //! Under a limit there are two passes. In the first, each problem gets a share of the time that
 //! remains, so that every one has a model. In the second, those that were cut short go on in turn
 //! with all that is left.
+//!
+//! With many threads, the first pass is tried in less [`Room`] before the problems that need more get it.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::Result;
-use crate::plan::Plan;
-use crate::plan::tuning::{LEAST_SECONDS, MEASURING_SECONDS, MEASURING_SHARE};
+use crate::plan::tuning::{CROWDED_SHARE, LEAST_SECONDS, MEASURING_SECONDS, MEASURING_SHARE};
+use crate::plan::{Plan, Room};
 use crate::runtime::{Context, lock};
+use crate::{Error, Result};
 
-/// The time that one solve has.
+/// The time and the memory that one solve has.
 #[derive(Clone, Copy)]
 pub struct Turn<'a> {
     /// Its deadline is when the solve must stop improving.
     pub context: Context<'a>,
     /// The time after that for measuring the result.
     pub grace: Option<Duration>,
+    pub room: Room,
 }
 
 impl<'a> Turn<'a> {
@@ -28,7 +31,11 @@ impl<'a> Turn<'a> {
         let grace = |time: Duration| {
             time.mul_f64(MEASURING_SHARE) + Duration::from_secs_f64(MEASURING_SECONDS)
         };
-        Self { context: context.until(deadline), grace: deadline.and(max_time).map(grace) }
+        Self {
+            context: context.until(deadline),
+            grace: deadline.and(max_time).map(grace),
+            room: Room::AMPLE,
+        }
     }
 
     /// A share of what remains of this turn.
@@ -39,7 +46,7 @@ impl<'a> Turn<'a> {
         let end = deadline.min(now + time.max(Duration::from_secs_f64(LEAST_SECONDS)));
         let grace =
             time.mul_f64(MEASURING_SHARE) + Duration::from_secs_f64(share * MEASURING_SECONDS);
-        Self { context: self.context.until(Some(end)), grace: Some(grace) }
+        Self { context: self.context.until(Some(end)), grace: Some(grace), ..self }
     }
 
     /// This turn, ending so many seconds earlier.
@@ -79,24 +86,30 @@ pub fn solve_all<R: Send, W: Default + Send>(
     cost: impl Fn(u32) -> f64 + Sync,
     solve: impl Fn(Turn, u32, Option<R>, &mut W) -> Result<Option<R>> + Sync,
 ) -> Result<Vec<(u32, R)>> {
-    let lanes =
-        whole.context.threads().min(plan.concurrent_problems).min(fresh.len() + unfinished.len());
-    // The largest go first, so that no thread is left alone with one at the end.
-    fresh.sort_by(|&a, &b| cost(b).total_cmp(&cost(a)));
-    let mut remaining: f64 = fresh.iter().map(|&problem| cost(problem)).sum();
-    let with_shares = fresh.into_iter().map(|problem| {
-        let share = lanes as f64 * cost(problem) / remaining.max(f64::MIN_POSITIVE);
-        remaining -= cost(problem);
-        (problem, share)
-    });
-    let first_pass =
-        in_lanes(&whole.context, lanes, with_shares, |(problem, share), workspace| {
-            Ok(solve(whole.share(share), problem, None, workspace)?.map(|rest| (problem, rest)))
+    let (threads, mut stopped) = (whole.context.threads(), Vec::new());
+    let lanes = threads.min(plan.concurrent_problems).min(fresh.len() + unfinished.len());
+    if let Some((lanes, room)) = plan.crowd(threads.min(fresh.len())) {
+        let turn = Turn { room, ..whole.share(CROWDED_SHARE) };
+        let outcomes = begin(turn, lanes, fresh, &cost, |turn, problem, workspace| {
+            match solve(turn, problem, None, workspace) {
+                Err(Error::OutOfMemory(_)) => Ok(Some(None)),
+                other => Ok(other?.map(Some)),
+            }
         })?;
-    if whole.context.deadline().is_none() && unfinished.is_empty() {
-        return Ok(first_pass);
+        fresh = Vec::new();
+        for (problem, rest) in outcomes {
+            match rest {
+                Some(rest) => stopped.push((problem, rest)),
+                None => fresh.push(problem),
+            }
+        }
     }
-    unfinished.extend(first_pass);
+    let start = |turn: Turn, problem, workspace: &mut W| solve(turn, problem, None, workspace);
+    stopped.extend(begin(whole, lanes, fresh, &cost, start)?);
+    if whole.context.deadline().is_none() && unfinished.is_empty() {
+        return Ok(stopped);
+    }
+    unfinished.extend(stopped);
     unfinished.sort_by_key(|entry| entry.0);
     in_lanes(&whole.context, lanes, unfinished.into_iter(), |(problem, rest), workspace| {
         let rest = if whole.context.is_late() {
@@ -105,6 +118,27 @@ pub fn solve_all<R: Send, W: Default + Send>(
             solve(whole, problem, Some(rest), workspace)?
         };
         Ok(rest.map(|rest| (problem, rest)))
+    })
+}
+
+/// Runs `start` on each problem with its share of the turn, and collects what that returns.
+fn begin<R: Send, W: Default + Send>(
+    turn: Turn,
+    lanes: usize,
+    mut problems: Vec<u32>,
+    cost: &(impl Fn(u32) -> f64 + Sync),
+    start: impl Fn(Turn, u32, &mut W) -> Result<Option<R>> + Sync,
+) -> Result<Vec<(u32, R)>> {
+    // The largest go first, so that no thread is left alone with one at the end.
+    problems.sort_by(|&a, &b| cost(b).total_cmp(&cost(a)));
+    let mut remaining: f64 = problems.iter().map(|&problem| cost(problem)).sum();
+    let with_shares = problems.into_iter().map(|problem| {
+        let share = lanes as f64 * cost(problem) / remaining.max(f64::MIN_POSITIVE);
+        remaining -= cost(problem);
+        (problem, share)
+    });
+    in_lanes(&turn.context, lanes, with_shares, |(problem, share), workspace| {
+        Ok(start(turn.share(share), problem, workspace)?.map(|rest| (problem, rest)))
     })
 }
 

@@ -80,8 +80,10 @@ pub fn fit(
     let is_present = |row: u32| runs.iter().any(|run| run.weight(&targets, row) > 0.0);
     let (rows, starts) = sort_by_class(&targets, x.rows(), is_present);
     let sizes: Vec<usize> = starts.windows(2).map(|span| (span[1] - span[0]) as usize).collect();
+    let fold_count =
+        folds.map_or(0, |folds| folds.iter().max().map_or(0, |&last| 1 + usize::from(last)));
     let per_row = if let Targets::Values(_) = targets { 2 } else { 1 };
-    let shape = Shape::one_against_one(&sizes, per_row, runs.len() + usize::from(folds.is_some()));
+    let shape = Shape::one_against_one(&sizes, per_row, runs.len() * (1 + fold_count));
     let classes =
         Classes { rows, starts: &starts, shape, balanced: !matches!(targets, Targets::Absent) };
     let setup = Setup::new(context, kernel, x, classes, &settings)?;
