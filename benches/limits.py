@@ -237,6 +237,7 @@ def long_calls(size):
         (3_000_000, 10, SVC()),
         (3_000_000, 10, SVC(kernel="linear")),
         (3_000_000, 10, SVR()),
+        (3_000_000, 10, NuSVR()),
     ]:
         data = curved(model, size(rows), width)
         yield f"{model}.fit, {size(rows)} × {width}", partial(model.fit, *data)

@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use super::Program;
-use crate::Result;
 use crate::dense::{self, Symmetric};
 use crate::plan::cost;
 use crate::runtime::Context;
 use crate::simd::vectorized;
+use crate::{Result, memory};
 
 /// Rows of A that are gathered for one dense product.
 const GATHERED_ROWS: usize = 256;
@@ -30,18 +30,21 @@ pub struct Face<'a> {
 
 impl<'a> Face<'a> {
     /// From the free variables, ascending, and each variable's gain.
-    pub fn new(program: &'a Program, variables: &[u32], gain: impl Fn(usize) -> f64) -> Self {
-        let (mut rows, mut free) = (Vec::new(), Vec::with_capacity(variables.len()));
-        for same in variables.chunk_by(|a, b| program.row(*a) == program.row(*b)) {
-            if same.len() > usize::from(program.coupled) {
-                let row = program.row(same[0]);
-                rows.push((row, free.len()..free.len() + same.len()));
-                free.extend(
-                    same.iter().map(|&v| (program.unit(row, v as usize), gain(v as usize))),
-                );
-            }
-        }
-        Self { program, rows, free }
+    pub fn new(
+        context: &Context,
+        program: &'a Program,
+        variables: &[u32],
+        gain: impl Fn(usize) -> f64,
+    ) -> Result<Self> {
+        let by_row = variables.chunk_by(|a, b| program.row(*a) == program.row(*b));
+        let mut free = memory::reserved(variables.len())?;
+        let rows = by_row.filter(|same| same.len() > usize::from(program.coupled)).map(|same| {
+            let (row, first) = (program.row(same[0]), free.len());
+            free.extend(same.iter().map(|&v| (program.unit(row, v as usize), gain(v as usize))));
+            (row, first..free.len())
+        });
+        let rows = context.collect(variables.len().min(program.members.len()), rows)?;
+        Ok(Self { program, rows, free })
     }
 
     /// The rows of A.

@@ -129,7 +129,7 @@ impl Iterate<'_> {
             let ([a, c], [y, z]) = (rooms(program, self.beta, v), self.path.multipliers[v]);
             gains[v] = (y / a + z / c).recip();
         }
-        let face = Face::new(program, &self.open, |v| gains[v]);
+        let face = Face::new(context, program, &self.open, |v| gains[v])?;
         self.system.rescale(maximum(&gains));
         match self.system.refactor(context, &face, counter.work) {
             Err(Error::Overflow) => return Ok(false),

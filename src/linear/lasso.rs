@@ -50,7 +50,8 @@ impl<'a> Lasso<'a> {
     pub fn new(context: &Context, program: &'a Program, plan: &'a Plan) -> Result<Self> {
         let share = (program.variables.len() as f64).recip();
         let mean_squares =
-            Face::new(program, &indices(program.variables.len()), |_| share).diagonal(context)?;
+            Face::new(context, program, &indices(program.variables.len()), |_| share)?
+                .diagonal(context)?;
         let places = vec![u32::MAX; program.len()];
         Ok(Self { program, plan, mean_squares, damping: 1e-3, places, matrix: Buffer::default() })
     }

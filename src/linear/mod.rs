@@ -159,6 +159,7 @@ fn race(
     if matches!(state.phase, Phase::Coordinates(_)) && skips_coordinates() {
         state.phase = Phase::newton(f64::INFINITY);
     }
+    context.check_interrupt_only()?;
     let certified = coordinate_descent::solve(context, program, plan, state, counter)?;
     if certified.is_some() || !program.is_coercive() {
         return Ok(certified);

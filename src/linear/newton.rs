@@ -70,7 +70,7 @@ impl<'a> Newton<'a> {
         let finite = point.iter().all(|x| x.is_finite());
         let mut newton = Self {
             program,
-            smoothing: Smoothing::new(program, stage),
+            smoothing: Smoothing::new(context, program, stage)?,
             direction: match program.penalty {
                 Penalty::L1 => Direction::L1(Lasso::new(context, program, plan)?),
                 Penalty::L2 => Direction::L2(NewtonSystem::new(program, plan)),
@@ -195,7 +195,7 @@ impl<'a> Newton<'a> {
         let (program, sums, gain) =
             (self.program, self.sum_values(), self.smoothing.largest_gain());
         let (face, point) =
-            (Face::new(program, &self.free, |v| self.smoothing.gain[v]), &self.point);
+            (Face::new(context, program, &self.free, |v| self.smoothing.gain[v])?, &self.point);
         let system = match &mut self.direction {
             Direction::L1(lasso) => {
                 let (direction, slope) =

@@ -45,12 +45,15 @@ pub struct Response {
 }
 
 impl<'a> Smoothing<'a> {
-    pub fn new(program: &'a Program, stage: Stage) -> Self {
-        let (lower, upper) = program.variables.iter().map(|v| (v.lower, v.upper)).unzip();
+    pub fn new(context: &Context, program: &'a Program, stage: Stage) -> Result<Self> {
+        let (len, variables) = (program.variables.len(), program.variables.iter());
+        let lower = context.collect(len, variables.clone().map(|v| v.lower))?;
+        let upper = context.collect(len, variables.map(|v| v.upper))?;
         let (gain, offset) = (Vec::new(), Vec::new());
         let mut smoothing = Self { program, stage: Stage::bold(0.0), gain, offset, lower, upper };
         smoothing.begin(stage);
-        smoothing
+        context.check_interrupt_only()?;
+        Ok(smoothing)
     }
 
     pub fn begin(&mut self, stage: Stage) {
@@ -100,6 +103,7 @@ impl<'a> Smoothing<'a> {
         )?;
         let mut response = Response::default();
         for Response { changes, free } in parts {
+            context.check_interrupt_only()?;
             response.changes.indices.extend(changes.indices);
             response.changes.values.extend(changes.values);
             response.free.extend(free);

@@ -116,6 +116,7 @@ pub fn solve(
         if !careful {
             stage.width = stage.width.min(2.0 * scale);
         }
+        context.check_interrupt_only()?;
         let mut newton = Newton::new(context, program, plan, &state.point, stage)?;
         let attempt =
             Attempt { program, newton: &mut newton, best: &mut best, scale }.run(context, counter);

@@ -148,6 +148,8 @@ impl Plan {
 
     /// Whether the interior-point method should run before Newton's.
     pub fn prefers_interior_point(&self, size: LinearSize, free: usize) -> bool {
+        // However many are free now, Newton's stages soon bring them down to about the weights.
+        let free = free.min(STAGE_FREE_PER_WEIGHT * self.weights(1));
         self.interior_point_cycles(size) < self.newton_cycles(size, free)
     }
 

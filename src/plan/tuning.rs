@@ -180,6 +180,8 @@ pub const HINGE_NEWTON_STEPS: f64 = 30.0;
 pub const FOUND_IN_A_STEP: f64 = 3.0;
 /// Before any pass has counted them, one variable in so many is taken to be free under that loss.
 pub const HINGE_ROWS_PER_FREE: usize = 16;
+/// The free variables in a typical one of its Newton steps, at most, for each weight.
+pub const STAGE_FREE_PER_WEIGHT: usize = 3;
 /// The interior-point steps of a usual solve.
 pub const INTERIOR_STEPS: f64 = 20.0;
 /// The gain from threads that is assumed for them, at least and at most, whatever the machine has.

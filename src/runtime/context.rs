@@ -5,13 +5,15 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::{standby, trace};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// How often the watcher is called. It bounds the delay of an interrupt.
 pub(super) const WATCH_INTERVAL: Duration = Duration::from_millis(25);
 /// Work, in multiply-adds, under which waking another thread costs more than it gains.
 const PARALLEL_WORK: usize = 1 << 20;
+/// The items that a filter takes in one task, and a collection between two checks.
 const FILTERED_IN_A_TASK: usize = 4096;
+const COLLECTED_AT_ONCE: usize = 1 << 16;
 
 /// How far a fit has come.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -106,6 +108,11 @@ impl Context<'_> {
         if self.is_late() { Err(Error::OutOfTime) } else { Ok(()) }
     }
 
+    /// The same for a step that must finish even after the deadline.
+    pub(crate) fn check_interrupt_only(&self) -> Result<()> {
+        self.until(None).check_interrupt()
+    }
+
     pub(crate) fn report(&self, update: impl FnOnce(&mut Progress)) {
         if let Some(job) = self.job {
             job.with_progress(update);
@@ -156,6 +163,21 @@ impl Context<'_> {
             }
             _ => (0..count).try_for_each(task),
         }
+    }
+
+    /// Collects at most `len` items, and meanwhile sees an interrupt but no deadline. Just touching the
+    /// memory for millions of them takes longer than an interrupt may wait.
+    pub(crate) fn collect<T>(
+        &self,
+        len: usize,
+        mut items: impl Iterator<Item = T>,
+    ) -> Result<Vec<T>> {
+        let mut collected = memory::reserved(len)?;
+        for _ in 0..len.div_ceil(COLLECTED_AT_ONCE) {
+            self.check_interrupt_only()?;
+            collected.extend(items.by_ref().take(COLLECTED_AT_ONCE));
+        }
+        Ok(collected)
     }
 
     /// The indices that pass a quick test, in order.

@@ -140,6 +140,7 @@ impl<'a> Solver<'a> {
         self.scores.work.solves += 1;
         let last_price = std::mem::replace(&mut self.price, problem.highest_price());
         self.ill_conditioned &= self.price >= last_price;
+        context.check_interrupt_only()?;
         if start.resumes && self.setup.gram.features().is_none() {
             // Float32's rounding of the whole sum could undo all that a few more steps gain.
             problem.make_feasible(&mut solution.beta);
@@ -239,6 +240,7 @@ impl<'a> Solver<'a> {
                 return Ok(());
             }
         }
+        context.check_interrupt_only()?;
         let program = Program::separable(features, self.scores.members(), problem);
         let mut state = solution.linear.take().unwrap_or_else(|| {
             let beta = std::mem::take(&mut solution.beta);
@@ -275,6 +277,7 @@ impl<'a> Solver<'a> {
         shrunk: &[u32],
     ) -> Result<()> {
         problem.make_feasible(beta);
+        context.check_interrupt_only()?;
         self.scores.jump(context, self.precision(problem), &problem.coefficients(beta), shrunk)
     }
 
@@ -323,6 +326,7 @@ impl<'a> Solver<'a> {
             self.scores.restore(context, precision)?;
         }
         let iterate = Iterate::new(problem, std::mem::take(&mut solution.beta), &mut self.scores);
+        context.check_interrupt_only()?;
         let mut rounds = Rounds::new(iterate, plan, precision, self.matrix);
         if self.ill_conditioned {
             rounds.pace.expect_ill_conditioning(rounds.iterate.free());

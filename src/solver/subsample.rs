@@ -41,10 +41,11 @@ fn start_at_depth(
     goal: Goal,
     depth: i32,
 ) -> Result<Option<Vec<u32>>> {
+    context.check_interrupt_only()?;
     let members = solver.scores.members();
     let mut rows = indices(members.len());
     rows.retain(|&row| scramble(row ^ members.len() as u32) < u32::MAX / THINNING);
-    let (sample, Some(thinned)) = (gather(members, &rows), thin(problem, &rows)) else {
+    let (sample, Some(thinned)) = (gather(members, &rows), thin(context, problem, &rows)?) else {
         return Ok(None);
     };
 
@@ -82,6 +83,7 @@ fn start_at_depth(
     let fitted = gram.product(context, precision, members, &support.indices, &support.values)?;
     let band = Band::new(problem, &fitted, levels, band_rows);
     drop(fitted);
+    context.check_interrupt_only()?;
     solution.beta =
         saturate(context, problem, &band.excess, BAND_INTERIOR * band.half_width.max(goal.tol))?;
     solver.scores.work.subsample_starts += 1;
@@ -112,20 +114,23 @@ fn solve_thinned(
 
 /// The problem on fewer rows, whose boxes grow to give each group its old room. None if a group
 /// vanishes.
-fn thin(problem: &Problem, rows: &[u32]) -> Option<Problem> {
-    let mut variables: Vec<Variable> =
-        rows.iter().flat_map(|&row| &problem.variables[problem.of_row(row)]).copied().collect();
+fn thin(context: &Context, problem: &Problem, rows: &[u32]) -> Result<Option<Problem>> {
+    let kept = rows.iter().flat_map(|&row| &problem.variables[problem.of_row(row)]);
+    let mut variables = context.collect(rows.len() * problem.per_row(), kept.copied())?;
     for group in 0..problem.groups() as u8 {
+        context.check_interrupt_only()?;
         let room = |variables: &[Variable]| {
             variables.iter().filter(|v| v.group == group).map(Variable::width).sum::<f64>()
         };
-        let growth = Some(room(&problem.variables) / room(&variables))
-            .filter(|growth| growth.is_normal())?;
+        let growth = room(&problem.variables) / room(&variables);
+        if !growth.is_normal() {
+            return Ok(None);
+        }
         for variable in variables.iter_mut().filter(|variable| variable.group == group) {
             (variable.lower, variable.upper) = (growth * variable.lower, growth * variable.upper);
         }
     }
-    Some(Problem { variables, paired: problem.paired, totals: problem.totals.clone() })
+    Ok(Some(Problem { variables, paired: problem.paired, totals: problem.totals.clone() }))
 }
 
 /// The point that sends each variable to the bound toward which its score's `excess` points, but
@@ -141,6 +146,7 @@ fn saturate(
         let members = || (0..excess.len()).filter(|&v| problem.variables[v].group == group);
         let (lower, upper): (Vec<f64>, Vec<f64>) =
             members().map(|v| (problem.variables[v].lower, problem.variables[v].upper)).unzip();
+        context.check_interrupt_only()?;
         let mean_width =
             members().map(|v| problem.variables[v].width()).sum::<f64>() / lower.len() as f64;
         let mut point: Vec<f64> = members().map(|v| mean_width / interior * excess[v]).collect();

@@ -31,7 +31,11 @@ pub fn solve_dual(
         Setup::single(context, Kernel::Precomputed, kernel, indices(rows), settings, true)?;
     // Its callers study the method, and want to see it stop at `tol`.
     setup.plan.full_precision = false;
-    setup.solve(context, &formulation.pose(signs, &vec![1.0; rows], true).problem, settings.goal())
+    setup.solve(
+        context,
+        &formulation.pose(context, signs, &vec![1.0; rows], true)?.problem,
+        settings.goal(),
+    )
 }
 
 /// R², where R is the radius of the smallest ball around the given rows in feature space.

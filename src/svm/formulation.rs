@@ -12,8 +12,10 @@
 
 use super::early_stop::Criterion;
 use crate::Result;
+use crate::data::scattered;
 use crate::error::require;
 use crate::qp::{Extremes, Problem, Variable};
+use crate::runtime::Context;
 
 /// A start's coefficients follow C if at least this share of their mass lies on the bound.
 const BOUND_SHARE: f64 = 0.1;
@@ -138,7 +140,13 @@ impl Formulation {
 
     /// The program for rows with these targets (±1 for classes) and weights, none negative. With a
     /// `free_intercept`, a regressor's targets are centred.
-    pub(super) fn pose(self, targets: &[f64], weights: &[f64], free_intercept: bool) -> Posed {
+    pub(super) fn pose(
+        self,
+        context: &Context,
+        targets: &[f64],
+        weights: &[f64],
+        free_intercept: bool,
+    ) -> Result<Posed> {
         let rows = || targets.iter().copied().zip(weights.iter().copied());
         let mass: f64 = weights.iter().sum();
         let paired = matches!(self, Self::Regressor { .. } | Self::NuRegressor { .. });
@@ -154,14 +162,15 @@ impl Formulation {
         let by_side =
             |variable: Variable, side: f64| Variable { group: u8::from(side < 0.0), ..variable };
         let both = |(y, weight): (f64, f64)| [1.0, -1.0].map(|side| (side, y - shift, weight));
+        let len = targets.len() << u8::from(paired);
         let (variables, totals) = match self {
             Self::Classifier { c, loss } => {
-                (rows().map(|(y, w)| penalised(y, y, c, w, loss)).collect(), vec![0.0])
+                (context.collect(len, rows().map(|(y, w)| penalised(y, y, c, w, loss)))?, vec![0.0])
             }
             Self::Regressor { c, epsilon, loss } => {
                 let variable =
                     |(side, y, w): (f64, f64, f64)| penalised(side, y - side * epsilon, c, w, loss);
-                (rows().flat_map(both).map(variable).collect(), vec![0.0])
+                (context.collect(len, rows().flat_map(both).map(variable))?, vec![0.0])
             }
             Self::NuClassifier { nu } => {
                 let class =
@@ -170,7 +179,10 @@ impl Formulation {
                     [1.0, -1.0].map(|side| (1.0 - class(side) / (0.5 * nu * mass)).max(0.0));
                 let half = (0.5 * nu * mass).min(class(1.0)).min(class(-1.0));
                 (
-                    rows().map(|(y, w)| by_side(Variable::reaching(y * w, 0.0), y)).collect(),
+                    context.collect(
+                        len,
+                        rows().map(|(y, w)| by_side(Variable::reaching(y * w, 0.0), y)),
+                    )?,
                     vec![half, -half],
                 )
             }
@@ -179,17 +191,20 @@ impl Formulation {
                     by_side(Variable::reaching(side * c * w, y), side)
                 };
                 (
-                    rows().flat_map(both).map(variable).collect(),
+                    context.collect(len, rows().flat_map(both).map(variable))?,
                     vec![0.5 * c * nu * mass, -0.5 * c * nu * mass],
                 )
             }
             Self::OneClass { nu } => {
                 scale = nu * mass;
-                (weights.iter().map(|&w| Variable::reaching(w, 0.0)).collect(), vec![nu * mass])
+                (
+                    context.collect(len, weights.iter().map(|&w| Variable::reaching(w, 0.0)))?,
+                    vec![nu * mass],
+                )
             }
         };
         let problem = Problem { variables, paired, totals };
-        Posed { formulation: self, problem, spread: scale, shift, shortfalls }
+        Ok(Posed { formulation: self, problem, spread: scale, shift, shortfalls })
     }
 }
 
@@ -213,9 +228,15 @@ impl Posed {
     /// which cancel, and so costs no kernel work.
     pub fn cold_start(&self) -> Option<Vec<f64>> {
         matches!(self.formulation, Formulation::NuRegressor { .. }).then(|| {
-            let mut beta = vec![0.0; self.problem.variables.len()];
-            self.problem.make_feasible(&mut beta);
-            beta.chunks_mut(2).for_each(|sides| sides[1] = -sides[0]);
+            let Problem { variables, totals, .. } = &self.problem;
+            let (mut beta, mut missing) = (vec![0.0; variables.len()], totals[0]);
+            for v in scattered(self.problem.rows()).map(|row| 2 * row) {
+                let taken = variables[v].upper.min(missing);
+                (beta[v], beta[v + 1], missing) = (taken, -taken, missing - taken);
+                if missing <= 0.0 {
+                    break;
+                }
+            }
             beta
         })
     }
@@ -301,8 +322,11 @@ mod tests {
     #[test]
     fn a_weight_scales_a_hinges_box_and_a_squared_losss_ridge() {
         let second = |loss| {
-            Formulation::Classifier { c: 2.0, loss }.pose(&SIGNS, &WEIGHTS, true).problem.variables
-                [1]
+            Formulation::Classifier { c: 2.0, loss }
+                .pose(&Context::default(), &SIGNS, &WEIGHTS, true)
+                .unwrap()
+                .problem
+                .variables[1]
         };
         assert_eq!(second(Loss::Linear), Variable::reaching(6.0, 1.0));
         let open = Variable::reaching(f64::INFINITY, 1.0);
@@ -311,7 +335,9 @@ mod tests {
 
     #[test]
     fn nu_is_a_share_of_the_whole_weight() {
-        let totals = |form: Formulation| form.pose(&SIGNS, &WEIGHTS, true).problem.totals;
+        let totals = |form: Formulation| {
+            form.pose(&Context::default(), &SIGNS, &WEIGHTS, true).unwrap().problem.totals
+        };
         assert_eq!(totals(Formulation::OneClass { nu: 0.25 }), [2.0]);
         assert_eq!(totals(Formulation::NuClassifier { nu: 0.25 }), [1.0, -1.0]);
     }

@@ -127,12 +127,16 @@ impl LinearTrainer<'_> {
     }
 
     /// The program's variables, the constant taken from the targets, and the scale of the scores.
-    fn pose(&self, weights: &[f64]) -> Result<(Problem, f64, f64)> {
+    fn pose(&self, context: &Context, weights: &[f64]) -> Result<(Problem, f64, f64)> {
         let (labels, classes) = match self.task {
             Task::Coupled(labels, classes) => (labels, classes),
             Task::Separable(targets) => {
-                let posed =
-                    self.formulation.pose(targets, weights, self.spec.intercept == Intercept::Free);
+                let posed = self.formulation.pose(
+                    context,
+                    targets,
+                    weights,
+                    self.spec.intercept == Intercept::Free,
+                )?;
                 require!(posed.is_finite(), "C, the weights or y leave float64's range");
                 return Ok((posed.problem, posed.shift, posed.spread));
             }
@@ -160,7 +164,7 @@ impl LinearTrainer<'_> {
         weights: &[f64],
         earlier: Option<Earlier>,
     ) -> Result<LinearMachine> {
-        let (problem, shift, spread) = self.pose(weights)?;
+        let (problem, shift, spread) = self.pose(&turn.context, weights)?;
         let LinearSpec { penalty, intercept, .. } = self.spec;
         let mut program = Program {
             intercept,

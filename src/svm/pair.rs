@@ -107,6 +107,7 @@ impl Job<'_> {
         let mut trainer = self.trainer(number, &members, workspace, turn.room)?;
         trainer.solver.scores.work.problems_with_cells =
             setup.gram.evaluator().is_some_and(|e| e.has_cells()).into();
+        turn.context.check_interrupt_only()?;
         let mut seed = self.seed((first, second), &rows);
         let folds =
             self.options.folds.filter(|_| first != second).map(|folds| gather(folds, &rows));

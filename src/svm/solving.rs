@@ -252,7 +252,7 @@ impl Trainer<'_> {
         origin: Origin,
         goal: Goal,
     ) -> Result<Solved> {
-        let posed = formulation.pose(&self.targets, weights, true);
+        let posed = formulation.pose(context, &self.targets, weights, true)?;
         require!(posed.is_finite(), "C, the weights or y leave float64's range");
         let (problem, tol) = (&posed.problem, posed.tolerance(goal.tol));
         let start = match origin {
