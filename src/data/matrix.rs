@@ -136,19 +136,23 @@ impl<'a> Matrix<'a> {
         let ordered = starts.len() == rows + 1 && starts.is_sorted();
         require!(spans && ordered, "the sparse matrix has a broken index pointer");
         let ascending = context.map(self.even_ranges(), 4 * count, |rows| {
-            let (mut largest, mut ascending) = (None, true);
-            vectorized!(_ => for row in rows {
-                let row = &features[self.span(row)];
-                let steps = row.iter().zip(row.iter().skip(1));
-                let sorted = steps.fold(true, |sorted, (a, b)| sorted & (a < b));
-                largest = largest.max(if sorted { row.last() } else { row.iter().max() });
-                ascending &= sorted;
-            });
+            // Rows are short, so all are read as one. Each step down must then be the start of a row.
+            let (first, end) = (starts[rows.start] as usize, starts[rows.end] as usize);
+            let all = &features[first..end];
+            let (largest, descents) = vectorized!(_ => (
+                all.iter().copied().max(),
+                all.iter().zip(all.iter().skip(1)).map(|(a, b)| usize::from(a >= b)).sum::<usize>(),
+            ));
+            let begins_lower = |span: &Range<usize>| {
+                first < span.start
+                    && !span.is_empty()
+                    && features[span.start - 1] >= features[span.start]
+            };
             require!(
-                largest.is_none_or(|&feature| (feature as usize) < columns),
+                largest.is_none_or(|feature| (feature as usize) < columns),
                 "the sparse matrix has a column index out of range for its {columns} columns"
             );
-            Ok(ascending)
+            Ok(descents == rows.map(|row| self.span(row)).filter(begins_lower).count())
         })?;
         if ascending.contains(&false) { self.sorted(context) } else { Ok(self) }
     }
@@ -167,6 +171,27 @@ impl<'a> Matrix<'a> {
             }
         }
         Ok(sorted.into_matrix(self.columns))
+    }
+
+    /// The products of a run of rows with a vector.
+    pub(crate) fn dots(&self, rows: Range<usize>, vector: &[f64], out: &mut [f64]) {
+        match &self.values {
+            Values::Double(values) => self.dots_of(values, rows, vector, out),
+            Values::Single(values) => self.dots_of(values, rows, vector, out),
+        }
+    }
+
+    fn dots_of<T: Real>(&self, values: &[T], rows: Range<usize>, vector: &[f64], out: &mut [f64]) {
+        let Some(Pattern { starts, features }) = &self.pattern else {
+            let lines = values[rows.start * self.columns..].chunks(self.columns.max(1));
+            return vectorized!(_ => for (out, line) in out.iter_mut().zip(lines) {
+                *out = Line::Dense(line).dot(vector);
+            });
+        };
+        for (out, ends) in out.iter_mut().zip(starts[rows.start..=rows.end].windows(2)) {
+            let span = ends[0] as usize..ends[1] as usize;
+            *out = Line::Sparse(&features[span.clone()], &values[span]).dot(vector);
+        }
     }
 
     /// A float64 copy of the given rows that borrows nothing.

@@ -95,7 +95,10 @@ impl<'a> Hyperplanes<'a> {
     ) -> Result<()> {
         let (outputs, features, mut widened) = (self.outputs(), self.features(), Vec::new());
         let dense = self.weights.dense_values();
-        if let Some(weights) =
+        if let Some(weights) = dense.filter(|_| outputs == 1) {
+            x.dots(rows, weights, out);
+            return Ok(());
+        } else if let Some(weights) =
             dense.filter(|_| !x.is_sparse() && outputs.min(rows.len()) >= PRODUCT_SIDE)
         {
             let copy;
@@ -124,7 +127,7 @@ impl<'a> Hyperplanes<'a> {
         vectorized!(_ => for (row, sums) in rows.zip(out.chunks_mut(outputs)) {
             let line = x.line(row, &mut widened);
             match dense {
-                Some(weights) if !self.by_feature || outputs == 1 => {
+                Some(weights) if !self.by_feature => {
                     for (output, sum) in sums.iter_mut().enumerate() {
                         *sum = line.dot(&weights[output * features..][..features]);
                     }

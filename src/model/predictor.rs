@@ -164,7 +164,11 @@ impl<'a> Predictor<'a> {
         let mut out = memory::zeroed(x.rows().saturating_mul(self.width(output)))?;
         self.map_scores(context, x, &indices(x.rows()), &mut out, |scores, out| {
             match (output, self.parts.scheme) {
-                (Output::Scores, _) => out.copy_from_slice(scores),
+                (Output::Scores, _) => match (out, scores) {
+                    // A copy of any length is a call, which would take as long as a short row's score.
+                    ([out], [score]) => *out = *score,
+                    (out, _) => out.copy_from_slice(scores),
+                },
                 (Output::Votes, _) => soft_votes(scores, out),
                 (Output::Probabilities(sigmoids), Scheme::OneAgainstOne) => {
                     couple(sigmoids, scores, out)
