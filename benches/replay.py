@@ -24,7 +24,7 @@ import numpy as np
 from cases import Case, read_cases
 from margrave import _margrave
 from margrave._scheduling import Scheduler
-from schedule import Fork, Task, parse, serial_parts, serial_share, simulate
+from schedule import Fork, Task, parse, serial_share, simulate
 
 SEARCH = "search:"
 WITH_DATA = "hard", "large", "search:spam"
@@ -32,7 +32,7 @@ WITHOUT_DATA = "narrow", "ten-classes", "search:digits"
 # A case that takes less than this on one thread is shown, but not held to the targets.
 JUDGED_SECONDS = 1.0
 # The calls whose median gives the cost of a fork.
-FORK_TRIALS = 100
+FORK_TRIALS = 5
 
 # A call that takes its number of threads.
 type Job = Callable[[int], Any]
@@ -88,19 +88,6 @@ def seconds_of(job: Job, threads: int) -> float:
     return perf_counter() - started
 
 
-def measure_fork_seconds() -> float:
-    """What a call of many short forks takes on two threads beyond its free replay, per fork."""
-    # A symmetric matrix of wide rows is filled in bands, with two forks for each.
-    X = np.random.default_rng(0).standard_normal((640, 128), np.float32)
-
-    def job(threads: int) -> None:
-        margrave.kernel_matrix(X, n_jobs=threads)
-
-    forks = sum(isinstance(step, Fork) for step in serial_parts(record(job, 2)))
-    excess = median(seconds_of(job, 2) - simulate(record(job, 2), 2) for _ in range(FORK_TRIALS))
-    return max(excess, 0.0) / forks
-
-
 def job_of(name: str, case: Case, folder: Path) -> Job:
     X, y, *_ = case.load(folder)
     kind, params = case.estimator, case.params
@@ -145,7 +132,7 @@ def main() -> int:
     cases = choose(args.names or (WITH_DATA if args.data else WITHOUT_DATA))
     if not args.data and any(case.needs_files for case in cases.values()):
         sys.exit("these cases need --data")
-    fork_seconds = measure_fork_seconds()
+    fork_seconds = median(_margrave.fork_seconds() for _ in range(FORK_TRIALS))
     print(f"A fork and its join cost {fork_seconds * 1e6:.0f} µs on two threads.\n")
     print("| Case | One thread, s | Two threads, s | Two, predicted, s | Error ", end="")
     print(f"| Speed-up on {args.cores}, projected | Serial share |\n|---|{'--:|' * 6}", flush=True)

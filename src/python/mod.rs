@@ -36,6 +36,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(functions::polyhedron, module)?)?;
     module.add_function(wrap_pyfunction!(functions::simplex, module)?)?;
     module.add_function(wrap_pyfunction!(functions::scale_gamma, module)?)?;
+    module.add_function(wrap_pyfunction!(running::fork_seconds, module)?)?;
     module.add_function(wrap_pyfunction!(running::restart_trace, module)?)?;
     module.add_function(wrap_pyfunction!(running::thread_count, module)?)
 }

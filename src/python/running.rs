@@ -93,6 +93,12 @@ pub fn restart_trace(threads: Option<usize>) -> Vec<runtime::trace::Event> {
     runtime::trace::restart(threads)
 }
 
+/// [`runtime::trace::fork_seconds`] on two threads.
+#[pyfunction]
+pub fn fork_seconds(py: Python) -> PyResult<f64> {
+    run(py, Load { n_jobs: Some(2), work: usize::MAX }, None, runtime::trace::fork_seconds)
+}
+
 /// For threadpoolctl, which finds libraries by their symbols.
 // SAFETY: the crate's prefix keeps the name from clashing with another symbol.
 #[allow(unsafe_code)]

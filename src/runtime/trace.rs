@@ -32,6 +32,25 @@ pub fn restart(threads: Option<usize>) -> Vec<Event> {
     TRACE.replace(trace).map_or_else(Vec::new, |trace| trace.events)
 }
 
+/// The mean seconds that a fork of two tasks and its join add to the tasks' own time, with serial work
+/// before each as in a solve.
+#[cfg(feature = "python")]
+pub fn fork_seconds(context: &super::Context) -> Result<f64> {
+    const TRIALS: u32 = 2000;
+    const STEP: std::time::Duration = std::time::Duration::from_micros(100);
+    let work = |_| {
+        let start = Instant::now();
+        while start.elapsed() < STEP {}
+        Ok(())
+    };
+    let start = Instant::now();
+    for _ in 0..TRIALS {
+        work(0)?;
+        context.for_each(0..2, usize::MAX, work)?;
+    }
+    Ok((start.elapsed() / TRIALS).saturating_sub(2 * STEP).as_secs_f64())
+}
+
 /// The threads for which this thread is recording, if it is.
 pub(super) fn threads() -> Option<usize> {
     TRACE.with_borrow(|trace| trace.as_ref().map(|trace| trace.threads.max(1)))
