@@ -166,8 +166,9 @@ impl Plan {
         let values = size.rows * self.profile.row_terms;
         let parts =
             sum_parts(values, self.weights(size.outputs)).min(values / FEWEST_SHARED_VALUES) as f64;
-        let [least, most] = NEWTON_SHARING;
-        (parts.clamp(least, most) / self.profile.shape.problems as f64).max(1.0)
+        let ([least, most], problems) = (NEWTON_SHARING, self.profile.shape.problems);
+        let most = if problems == 1 { most } else { THREADS_FOR_SEVERAL };
+        (parts.clamp(least, most) / problems as f64).max(1.0)
     }
 
     /// Whether coordinate descent should give way to Newton's method, given the cycles that it has

@@ -185,7 +185,10 @@ pub const STAGE_FREE_PER_WEIGHT: usize = 3;
 /// The interior-point steps of a usual solve.
 pub const INTERIOR_STEPS: f64 = 20.0;
 /// The gain from threads that is assumed for them, at least and at most, whatever the machine has.
-pub const NEWTON_SHARING: [f64; 2] = [2.0, 8.0];
+pub const NEWTON_SHARING: [f64; 2] = [2.0, 32.0];
+/// The most that several problems share. Their coordinate descents already keep some threads busy, at
+/// about half of Newton's work.
+pub const THREADS_FOR_SEVERAL: f64 = 8.0;
 /// A thread counts toward that gain if it has so many values of the data.
 pub const FEWEST_SHARED_VALUES: usize = 2_000_000;
 /// The conjugate-gradient steps assumed for each of them where nothing is factored.
