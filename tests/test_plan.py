@@ -99,7 +99,7 @@ def test_a_linear_model_of_few_features_soon_turns_to_newtons_method(loss):
 @pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), LinearSVR(C=30)], ids=repr)
 def test_a_hinge_on_many_features_takes_few_interior_point_steps(model, scaling):
     X, y = noisy(700, 200)
-    weights = np.arange(len(y)) % 5
+    y, weights = 1.0 * y, np.arange(len(y)) % 5
     work = fit_and_report(model.set_params(intercept_scaling=scaling), X, y, weights).work
     assert 0 < work["interior-point steps"] < 30
     assert work["Newton steps"] < 30

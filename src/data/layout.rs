@@ -107,7 +107,8 @@ impl Layout {
         let (mut frequent, mut rare): (Vec<u32>, Vec<u32>) =
             used.iter().partition(|&&feature| counts[feature as usize] >= least);
         frequent.sort_unstable();
-        // Features that are about as common share cache lines, and so do those that one row brought.
+        // Features that are about as common share cache lines, and so do those that one row
+        // brought.
         rare.sort_by_key(|&feature| counts[feature as usize].leading_zeros());
         (self.frequent, self.slots) = (frequent.len(), used.len());
         self.feature_of = [frequent, rare].concat();

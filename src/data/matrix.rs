@@ -136,7 +136,8 @@ impl<'a> Matrix<'a> {
         let ordered = starts.len() == rows + 1 && starts.is_sorted();
         require!(spans && ordered, "the sparse matrix has a broken index pointer");
         let ascending = context.map(self.even_ranges(), 4 * count, |rows| {
-            // Rows are short, so all are read as one. Each step down must then be the start of a row.
+            // Rows are short, so all are read as one. Each step down must then be the start of a
+            // row.
             let (first, end) = (starts[rows.start] as usize, starts[rows.end] as usize);
             let all = &features[first..end];
             let (largest, descents) = vectorized!(_ => (

@@ -162,7 +162,8 @@ impl Panel {
         self.values.len() / self.height
     }
 
-    /// Writes the entries of A⁻¹ between this panel's rows and another's, for each of the first in turn.
+    /// Writes the entries of A⁻¹ between this panel's rows and another's, for each of the first in
+    /// turn.
     pub fn inverse_entries(&self, other: &Self, out: &mut [f64]) {
         let shared = self.height.min(other.height);
         let [right, left] = [self, other].map(|panel| {

@@ -13,8 +13,8 @@ use crate::Result;
 use crate::data::ranges;
 use crate::runtime::Context;
 
-/// The rows in a strip of a factor, and the columns in one of a Gram product. Fewer make more tasks,
-/// and read memory more often for the same arithmetic.
+/// The rows in a strip of a factor, and the columns in one of a Gram product. Fewer make more
+/// tasks, and read memory more often for the same arithmetic.
 const STRIP: usize = 96;
 
 /// A symmetric matrix, of which the entries on and below the diagonal are held, column by column.

@@ -18,7 +18,8 @@ macro_rules! linear_methods {
             loss(loss: Loss) |this| this.loss = loss;
             /// How the weights are paid for; L2 by default.
             penalty(penalty: Penalty) |this| this.spec.penalty = penalty;
-            /// By default the intercept is penalised like the weight of a feature that is always one.
+            /// By default the intercept is penalised like the weight of a feature that is always
+            /// one.
             intercept(intercept: Intercept) |this| this.spec.intercept = intercept;
         }
     };
@@ -60,7 +61,8 @@ impl LinearSvc {
     linear_methods!();
 
     setters! {
-        /// Fits all classes at once, as Crammer and Singer do. The loss and the penalty are ignored.
+        /// Fits all classes at once, as Crammer and Singer do. The loss and the penalty are
+        /// ignored.
         crammer_singer() |this| this.spec.crammer_singer = true;
         /// Calibrates [`Model::probabilities`], by Platt scaling on out-of-fold scores.
         probability() |this| this.probability = true;

@@ -1,7 +1,7 @@
 //! Bounds on the rounding error of Σⱼ wⱼ k(x, zⱼ) as the tile computes it.
 //!
-//! With u the roundoff, m the longest chain of additions in a row's products, and N the row's squared
-//! norm after scaling:
+//! With u the roundoff, m the longest chain of additions in a row's products, and N the row's
+//! squared norm after scaling:
 //!
 //! - An RBF value has relative error at most u·(e(x) + e(z)) with e = (κm + 6)·N·ln 2, from the
 //!   expanded form of the distance. κ is ½, or 1 where the norm is summed in the same precision.

@@ -1,4 +1,5 @@
-//! The steps of [coordinate descent](super::coordinate_descent): the minimum over one row's variables.
+//! The steps of [coordinate descent](super::coordinate_descent): the minimum over one row's
+//! variables.
 
 use super::smoothing::row_level;
 use super::{Certificate, Intercept, Program};

@@ -1,8 +1,8 @@
 //! The curvature that the free variables give the primal objective.
 //!
 //! It is AᵀA, where A has a row √gain·(x, 1) for each free variable, placed at its unit's weights
-//! and level. The free variables of a coupled row must keep their sum, so their rows are replaced by
-//! orthonormal contrasts between them, which are one fewer.
+//! and level. The free variables of a coupled row must keep their sum, so their rows are replaced
+//! by orthonormal contrasts between them, which are one fewer.
 
 use std::ops::Range;
 

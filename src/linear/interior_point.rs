@@ -8,8 +8,8 @@
 //! score = z − y,   a·y = c·z = μ,   w = Xᵀβ
 //! ```
 //!
-//! as μ falls. No variable ever reaches a bound, so a [stage](super::stages) of Newton's method that
-//! is centred on the result finishes the solve.
+//! as μ falls. No variable ever reaches a bound, so a [stage](super::stages) of Newton's method
+//! that is centred on the result finishes the solve.
 
 use super::face::Face;
 use super::newton_system::NewtonSystem;
@@ -40,8 +40,8 @@ pub struct Path {
 }
 
 impl Path {
-    /// Puts `beta` in the middle of its box, and makes all products a·y and c·z equal. From near the
-    /// bounds, the variables that must cross their boxes would hold every step short.
+    /// Puts `beta` in the middle of its box, and makes all products a·y and c·z equal. From near
+    /// the bounds, the variables that must cross their boxes would hold every step short.
     pub fn start(program: &Program, beta: &mut [f64]) -> Self {
         for (beta, variable) in beta.iter_mut().zip(program.variables) {
             *beta = 0.5 * (variable.lower + variable.upper);

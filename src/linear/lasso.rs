@@ -2,7 +2,8 @@
 //!
 //! A block of weights is chosen: those that are not zero, and those that most want to leave zero.
 //! Each keeps its sign for the step, so the penalty is linear in them, and the quadratic model of
-//! the loss becomes a program with bounds and no equality. A block solver of [`crate::qp`] solves it.
+//! the loss becomes a program with bounds and no equality. A block solver of [`crate::qp`] solves
+//! it.
 
 use super::certificate::l1_violation;
 use super::face::Face;

@@ -39,7 +39,8 @@ pub struct State {
 #[derive(Debug, Clone)]
 enum Phase {
     Coordinates(coordinate_descent::Race),
-    /// A second-order method is yet to be chosen, for a point with this gap and so many free variables.
+    /// A second-order method is yet to be chosen, for a point with this gap and so many free
+    /// variables.
     Switching {
         gap: f64,
         free: usize,

@@ -225,7 +225,8 @@ impl<'a> Program<'a> {
     }
 
     /// Shifts a coupled program's direction so that the hyperplanes at its end sum to zero, as the
-    /// optimum's do. No loss depends on that sum, so the Newton equation finds it only within rounding.
+    /// optimum's do. No loss depends on that sum, so the Newton equation finds it only within
+    /// rounding.
     pub fn balance(&self, point: &[f64], direction: &mut [f64]) {
         let (classes, slots) = (self.per_row, self.slots());
         let weights = (0..slots).map(|slot| (slot, slots));

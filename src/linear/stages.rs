@@ -22,7 +22,8 @@ use crate::runtime::Context;
 const MOST_STEPS: usize = 100;
 /// The stages and certificates of one attempt.
 const MOST_STAGES: usize = 200;
-/// An attempt has stalled after so many certificates in a row that are above this share of its best.
+/// An attempt has stalled after so many certificates in a row that are above this share of its
+/// best.
 const MOST_STALLS: usize = 4;
 const PROGRESS: f64 = 0.8;
 /// The share of `tol` that the smoothing may cause. It acts on both ends of the gap.
@@ -235,8 +236,9 @@ impl Attempt<'_, '_> {
         Ok(Some(self.newton.smoothing.violation(&self.newton.beta)))
     }
 
-    /// Whether the stage's minimum has been found, to within `resolution` in the scores. A short step
-    /// that changes the face may hide a long one, so it is not trusted once a certificate has failed.
+    /// Whether the stage's minimum has been found, to within `resolution` in the scores. A short
+    /// step that changes the face may hide a long one, so it is not trusted once a certificate has
+    /// failed.
     fn is_settled(&self, Step { reach, length, kept_face }: Step, resolution: f64) -> bool {
         let is_near = reach <= 0.5 * resolution && self.newton.is_stationary(resolution);
         let is_stuck = kept_face && length.abs() * reach <= 1e-9 * resolution;

@@ -165,7 +165,8 @@ impl<'a> Predictor<'a> {
         self.map_scores(context, x, &indices(x.rows()), &mut out, |scores, out| {
             match (output, self.parts.scheme) {
                 (Output::Scores, _) => match (out, scores) {
-                    // A copy of any length is a call, which would take as long as a short row's score.
+                    // A copy of any length is a call, which would take as long as a short row's
+                    // score.
                     ([out], [score]) => *out = *score,
                     (out, _) => out.copy_from_slice(scores),
                 },

@@ -24,7 +24,8 @@ impl Sigmoid {
     }
 }
 
-/// The class probabilities from scores of one class against the rest: each sigmoid's, over their sum.
+/// The class probabilities from scores of one class against the rest: each sigmoid's, over their
+/// sum.
 pub fn normalise(sigmoids: &[Sigmoid], scores: &[f64], p: &mut [f64]) {
     if let ([first, second], [score]) = (&mut *p, scores) {
         *second = sigmoids[0].probability(*score);

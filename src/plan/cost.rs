@@ -160,8 +160,8 @@ impl Plan {
         self.newton_cycles(size, free) / self.newton_sharing(size) < FEWEST_PASSES * pass
     }
 
-    /// The gain of Newton's steps from the threads that the other problems leave idle. It grows with
-    /// the parts into which a sum over the rows can be cut.
+    /// The gain of Newton's steps from the threads that the other problems leave idle. It grows
+    /// with the parts into which a sum over the rows can be cut.
     fn newton_sharing(&self, size: LinearSize) -> f64 {
         let values = size.rows * self.profile.row_terms;
         let parts =

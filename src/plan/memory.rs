@@ -1,9 +1,10 @@
-//! How a fit's memory is divided among its problems, and within one between the cache and the blocks.
+//! How a fit's memory is divided among its problems, and within one between the cache and the
+//! blocks.
 //!
-//! A problem's allowance decides its blocks' sizes and which columns it keeps, so it must not depend
-//! on the threads. It is enough for a hard problem, and so only a few fit side by side. Most need far
-//! less. With many threads, each is first tried in a smaller [`Room`]. One that outgrows its room
-//! starts again with the whole allowance, and either way has the same result.
+//! A problem's allowance decides its blocks' sizes and which columns it keeps, so it must not
+//! depend on the threads. It is enough for a hard problem, and so only a few fit side by side. Most
+//! need far less. With many threads, each is first tried in a smaller [`Room`]. One that outgrows
+//! its room starts again with the whole allowance, and either way has the same result.
 
 use super::Plan;
 use super::tuning::*;
@@ -41,7 +42,7 @@ impl Plan {
         let columns = if self.fills_cache(rows) {
             usize::MAX
         } else {
-            4 * rows * rows / ROWS_PER_KEPT_COLUMN
+            size_of::<f32>() * rows * rows / ROWS_PER_KEPT_COLUMN
         };
         let cache = self.cache_bytes(rows).min(columns);
         let factor = self.largest_factor().min(self.profile.features + 1);

@@ -1,4 +1,5 @@
-//! The choices of method for a fit, made in one place from a [`Profile`] of the data and the [`Settings`].
+//! The choices of method for a fit, made in one place from a [`Profile`] of the data and the
+//! [`Settings`].
 //!
 //! The layers above take these choices as arguments. A choice rests on counted work, never on the
 //! clock or the thread count, so results repeat.

@@ -22,8 +22,8 @@ pub const BLOCK_ENTRY_BYTES: usize = 12;
 /// The same with Newton steps, which keep multipliers for up to this share of the largest block.
 pub const NEWTON_ENTRY_BYTES: usize = 17;
 pub const MULTIPLIER_SHARE: f64 = 0.45;
-/// A problem is expected to need the columns of one row in so many. More lets more problems run side
-/// by side, and has more of them start again for want of room.
+/// A problem is expected to need the columns of one row in so many. More lets more problems run
+/// side by side, and has more of them start again for want of room.
 pub const ROWS_PER_KEPT_COLUMN: usize = 6;
 /// The memory that blocks may take beyond the cache's budget.
 pub const BLOCK_ALLOWANCE: usize = 32 << 20;
@@ -68,11 +68,12 @@ pub const SCATTERED_EVERY: u32 = 3;
 
 // Blocks of neighbours that are solved side by side
 
-/// Each has so many variables, of which so many are scattered violators. Those link the blocks, which
-/// each keep their own sum, but are also where they interact.
+/// Each has so many variables, of which so many are scattered violators. Those link the blocks,
+/// which each keep their own sum, but are also where they interact.
 pub const SIDE_BLOCK: usize = 768;
 pub const SIDE_VIOLATORS: usize = 24;
-/// Each is solved to this share of the gap. Most start well under the gap, which is the worst one's.
+/// Each is solved to this share of the gap. Most start well under the gap, which is the worst
+/// one's.
 pub const SIDE_SHARE: f64 = 0.03;
 /// They are so few that their interaction loses about this share of what they gain each for itself.
 pub const TOLERATED_LOSS: f64 = 0.15;
@@ -155,7 +156,8 @@ pub const WARM_TOLS: f64 = 100.0;
 pub const COORDINATE_SHARE: f64 = 0.3;
 /// That share shrinks by up to this factor, as its own rate predicts a multiple of Newton's cost.
 pub const COORDINATE_HASTE: f64 = 3.0;
-/// It is not tried where that cost is under so many full passes, since it would not finish in fewer.
+/// It is not tried where that cost is under so many full passes, since it would not finish in
+/// fewer.
 pub const FEWEST_PASSES: f64 = 16.0;
 /// It goes on up to this multiple while its own rate says that it will finish sooner.
 pub const COORDINATE_LIMIT: f64 = 3.0;
@@ -186,8 +188,8 @@ pub const STAGE_FREE_PER_WEIGHT: usize = 3;
 pub const INTERIOR_STEPS: f64 = 20.0;
 /// The gain from threads that is assumed for them, at least and at most, whatever the machine has.
 pub const NEWTON_SHARING: [f64; 2] = [2.0, 32.0];
-/// The most that several problems share. Their coordinate descents already keep some threads busy, at
-/// about half of Newton's work.
+/// The most that several problems share. Their coordinate descents already keep some threads busy,
+/// at about half of Newton's work.
 pub const THREADS_FOR_SEVERAL: f64 = 8.0;
 /// A thread counts toward that gain if it has so many values of the data.
 pub const FEWEST_SHARED_VALUES: usize = 2_000_000;
@@ -211,7 +213,8 @@ pub const MEASURING_SECONDS: f64 = 0.04;
 pub const LEAST_SECONDS: f64 = 2e-4;
 /// The share of the time for problems that run side by side in less room than they may need.
 pub const CROWDED_SHARE: f64 = 0.5;
-/// The share of a problem's time that may go to models of samples, which stand in if it stops early.
+/// The share of a problem's time that may go to models of samples, which stand in if it stops
+/// early.
 pub const FALLBACK_SHARE: f64 = 0.25;
 /// The samples have at least so many rows. Larger ones take at most one row in so many.
 pub const FEWEST_FALLBACK_ROWS: usize = 48;
@@ -222,14 +225,14 @@ pub const FALLBACK_STEPS: u64 = 100;
 /// The rows on which the models of an early stop are compared, at least and at most.
 pub const FEWEST_JUDGED_ROWS: usize = 96;
 pub const MOST_JUDGED_ROWS: usize = 4096;
-/// The seconds that a slow core takes to begin a solve and to end it, for each variable. No deadline
-/// can cut these short.
+/// The seconds that a slow core takes to begin a solve and to end it, for each variable. No
+/// deadline can cut these short.
 pub const OPENING_SECONDS: f64 = 1.5e-7;
 pub const CLOSING_SECONDS: f64 = 1e-7;
 /// The same for entering the constant machine of a pair that the deadline has passed over.
 pub const PAIR_SECONDS: f64 = 1.5e-6;
-/// A problem too large to begin and end in its time is replaced by a sample, of which those two take
-/// this share of the time.
+/// A problem too large to begin and end in its time is replaced by a sample, of which those two
+/// take this share of the time.
 pub const SAMPLE_HANDLING_SHARE: f64 = 0.25;
 /// Multiply-adds in a second on a slow core, from which that number of rows is chosen.
 pub const SLOW_RATE: f64 = 1e10;

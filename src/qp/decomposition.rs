@@ -1,7 +1,7 @@
 //! Solves a round's blocks side by side, all from the same scores, and takes their steps together.
 //!
-//! Each block ignores the others' steps, so together they may overshoot. The scores before and after
-//! show by how much (compare Hsieh, Si and Dhillon, 2017).
+//! Each block ignores the others' steps, so together they may overshoot. The scores before and
+//! after show by how much (compare Hsieh, Si and Dhillon, 2017).
 
 use super::block::{self, Block, Request, Step};
 use super::iterate::{Extremes, Iterate};
@@ -67,8 +67,8 @@ pub struct Move {
     pub decrease: f64,
 }
 
-/// Gives the blocks' variables their new values. If that raises the objective, goes back to the best
-/// point on the way.
+/// Gives the blocks' variables their new values. If that raises the objective, goes back to the
+/// best point on the way.
 pub fn apply(
     context: &Context,
     iterate: &mut Iterate,

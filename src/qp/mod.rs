@@ -1,8 +1,8 @@
 //! One quadratic program, one outer loop, and interchangeable solvers for its blocks.
 //!
-//! [`Problem`] states the program. [`converge`] is the outer loop: it runs [`Rounds`], each of which
-//! solves a [`block`] of the variables, until a [`Certificate`] proves the result. Nothing here
-//! knows of labels, losses, storage or Python.
+//! [`Problem`] states the program. [`converge`] is the outer loop: it runs [`Rounds`], each of
+//! which solves a [`block`] of the variables, until a [`Certificate`] proves the result. Nothing
+//! here knows of labels, losses, storage or Python.
 
 pub mod block;
 mod certificate;

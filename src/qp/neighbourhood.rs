@@ -16,12 +16,12 @@ use crate::simd::Real;
 /// Active rows in one task.
 const TASK_ROWS: usize = 2048;
 
-/// How near a variable is to a centre: by the bits of their kernel value, which ascend with it. Where
-/// a narrow kernel underflows, the order of the rows still tells what is near.
+/// How near a variable is to a centre: by the bits of their kernel value, which ascend with it.
+/// Where a narrow kernel underflows, the order of the rows still tells what is near.
 type Nearness = (u64, Reverse<u32>);
 
-/// For each centre, the `count` nearest of the active variables that violate their level and have no
-/// nearer centre.
+/// For each centre, the `count` nearest of the active variables that violate their level and have
+/// no nearer centre.
 pub fn nearest(
     context: &Context,
     iterate: &Iterate,

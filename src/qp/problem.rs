@@ -148,7 +148,8 @@ impl Problem {
             *beta = if beta.is_finite() { beta.clamp(variable.lower, variable.upper) } else { 0.0 };
         }
         for (group, &total) in (0..).zip(&self.totals) {
-            // A large correction leaves a rounding error of its own size, which the next one removes.
+            // A large correction leaves a rounding error of its own size, which the next one
+            // removes.
             while self.correct_sum(beta, group, total) {}
         }
     }

@@ -1,5 +1,5 @@
-//! The rounds of the outer loop: find the violators, select blocks, shrink, solve the blocks, and apply
-//! their steps.
+//! The rounds of the outer loop: find the violators, select blocks, shrink, solve the blocks, and
+//! apply their steps.
 
 use super::block::{Ending, Record, Request, Step};
 use super::decomposition::{self, Move, Shared};

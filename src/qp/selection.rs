@@ -65,15 +65,16 @@ impl Selection {
         Ok(())
     }
 
-    /// The active rows whose variables all rest on a bound and violate nothing. The blocks' rows are
-    /// not among them, since a block is built from their scores and kept columns.
+    /// The active rows whose variables all rest on a bound and violate nothing. The blocks' rows
+    /// are not among them, since a block is built from their scores and kept columns.
     pub fn settled_rows(
         &self,
         context: &Context,
         iterate: &Iterate,
         extremes: &[Extremes],
     ) -> Result<Vec<u32>> {
-        // A variable that can fall must score above the top, and one that can rise below the bottom.
+        // A variable that can fall must score above the top, and one that can rise below the
+        // bottom.
         let settled_scores = Freedom::all().map(|case| {
             let Extremes { top, bottom } = *extremes.get(case.group()).unwrap_or(&Extremes::NONE);
             let above = if case.can_fall() { top } else { f64::NEG_INFINITY };

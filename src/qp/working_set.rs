@@ -114,8 +114,8 @@ pub fn free_levels(iterate: &Iterate, variables: impl Iterator<Item = u32>) -> O
     sums.into_iter().map(|(sum, count)| (count > 0.0).then(|| sum / count)).collect()
 }
 
-/// At most `count` active variables: the free ones, then the violators, worst first, and then as many
-/// again of those nearest to violating.
+/// At most `count` active variables: the free ones, then the violators, worst first, and then as
+/// many again of those nearest to violating.
 pub fn near_margin(iterate: &Iterate, levels: &[f64], count: usize) -> Vec<u32> {
     let violation = |v: usize| {
         let freedom = iterate.freedom(v);

@@ -165,8 +165,8 @@ impl Context<'_> {
         }
     }
 
-    /// Collects at most `len` items, and meanwhile sees an interrupt but no deadline. Just touching the
-    /// memory for millions of them takes longer than an interrupt may wait.
+    /// Collects at most `len` items, and meanwhile sees an interrupt but no deadline. Just touching
+    /// the memory for millions of them takes longer than an interrupt may wait.
     pub(crate) fn collect<T>(
         &self,
         len: usize,

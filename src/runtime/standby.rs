@@ -1,8 +1,8 @@
 //! Forks whose workers stand by for the next one.
 //!
 //! A solve forks thousands of times, with short serial steps in between. rayon's idle workers go to
-//! sleep within microseconds, and waking one takes as long as many a fork. So a worker that has just
-//! had a task goes on looking for another, for a bounded time, before it is left to sleep.
+//! sleep within microseconds, and waking one takes as long as many a fork. So a worker that has
+//! just had a task goes on looking for another, for a bounded time, before it is left to sleep.
 
 use std::cell::Cell;
 use std::sync::Mutex;

@@ -1,8 +1,8 @@
 //! A record of when parallel tasks begin and end, from which `benches/replay.py` projects a job's
 //! time on more cores than the machine has.
 //!
-//! While a thread records, its jobs cut their work for a chosen number of threads, and run it all on
-//! that one thread.
+//! While a thread records, its jobs cut their work for a chosen number of threads, and run it all
+//! on that one thread.
 
 use std::cell::RefCell;
 use std::time::Instant;
@@ -32,8 +32,8 @@ pub fn restart(threads: Option<usize>) -> Vec<Event> {
     TRACE.replace(trace).map_or_else(Vec::new, |trace| trace.events)
 }
 
-/// The mean seconds that a fork of two tasks and its join add to the tasks' own time, with serial work
-/// before each as in a solve.
+/// The mean seconds that a fork of two tasks and its join add to the tasks' own time, with serial
+/// work before each as in a solve.
 #[cfg(feature = "python")]
 pub fn fork_seconds(context: &super::Context) -> Result<f64> {
     const TRIALS: u32 = 2000;

@@ -180,15 +180,15 @@ impl<'a> Scores<'a> {
                 before.push(old);
             }
         }
+        if changes.is_empty() {
+            return Ok(());
+        }
         #[cfg(test)]
         if let Some(updates) = self.sabotage.take() {
             self.sabotage = updates.checked_sub(1);
             if updates == 0 {
                 return Ok(());
             }
-        }
-        if changes.is_empty() {
-            return Ok(());
         }
         let (rows, gram, members) = (active.rows(), self.gram, self.members);
         let products = Products { gram, members, precision, work: &mut self.work };
@@ -208,7 +208,8 @@ impl<'a> Scores<'a> {
 
     /// Moves to any coefficients. What is a multiple of the old ones needs no kernel work.
     ///
-    /// The rows in `shrunk` are shrunk first, so one product later covers this move and those after it.
+    /// The rows in `shrunk` are shrunk first, so one product later covers this move and those after
+    /// it.
     pub fn jump(
         &mut self,
         context: &Context,

@@ -48,7 +48,8 @@ pub fn dot<T: Real>(a: &[T], b: &[f64]) -> f64 {
     sum_pairs(a, b, |a, b| a * b)
 }
 
-/// A dot product in float32. Its longest chain has len/[`STRANDS`] + 8·[`STRANDS`] roundings at most.
+/// A dot product in float32. Its longest chain has len/[`STRANDS`] + 8·[`STRANDS`] roundings at
+/// most.
 #[inline(always)]
 pub fn dot_single(a: &[f32], b: &[f32]) -> f32 {
     let mut strands = [[0.0; STRANDS]; 4];

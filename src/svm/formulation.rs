@@ -241,7 +241,8 @@ impl Posed {
         })
     }
 
-    /// A start from an earlier model. Its coefficients follow a change of C if many lay on the bound.
+    /// A start from an earlier model. Its coefficients follow a change of C if many lay on the
+    /// bound.
     pub fn start_from(&self, Seed { coefficients, scale }: &Seed) -> Vec<f64> {
         let problem = &self.problem;
         let mass: f64 = coefficients.iter().map(|coefficient| coefficient.abs()).sum();

@@ -259,7 +259,8 @@ impl LinearTrainer<'_> {
         Ok(())
     }
 
-    /// Gives a machine that stopped early its best intercept, or makes it a constant if that is better.
+    /// Gives a machine that stopped early its best intercept, or makes it a constant if that is
+    /// better.
     fn keep_best(
         &self,
         machine: &mut LinearMachine,

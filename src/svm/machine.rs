@@ -138,8 +138,8 @@ impl Trainer<'_> {
         Ok((self.machine(&turn.context.until(None), function, sigmoid, outcome)?, resume))
     }
 
-    /// A rough solution, if it takes no longer than the context allows. A failure of the arithmetic is
-    /// left for the whole solve to report, or not to meet.
+    /// A rough solution, if it takes no longer than the context allows. A failure of the arithmetic
+    /// is left for the whole solve to report, or not to meet.
     pub fn sketch(
         &mut self,
         context: &Context,
@@ -195,7 +195,8 @@ impl Trainer<'_> {
         Function { support, weights, intercept: intercept / margin }
     }
 
-    /// The function of the solution's β, with the linear methods' weights if `primal` and it has them.
+    /// The function of the solution's β, with the linear methods' weights if `primal` and it has
+    /// them.
     fn function_of(&self, solved: &Solved, primal: bool) -> Function {
         let support = Nonzeros::of(&solved.coefficients).renamed(self.solver.scores.members());
         match solved.solution.primal.as_ref().filter(|_| primal) {

@@ -208,8 +208,8 @@ impl Job<'_> {
         (members, factors)
     }
 
-    /// Under a limit: the model of the largest sample that the steps, or a share of the time, allow.
-    /// It serves if the whole solve has nothing better when it stops.
+    /// Under a limit: the model of the largest sample that the steps, or a share of the time,
+    /// allow. It serves if the whole solve has nothing better when it stops.
     fn fallback(
         &self,
         turn: Turn,

@@ -4,7 +4,8 @@
 //! remains, so that every one has a model. In the second, those that were cut short go on in turn
 //! with all that is left.
 //!
-//! With many threads, the first pass is tried in less [`Room`] before the problems that need more get it.
+//! With many threads, the first pass is tried in less [`Room`] before the problems that need more
+//! get it.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -49,10 +50,13 @@ impl<'a> Turn<'a> {
         Self { context: self.context.until(Some(end)), grace: Some(grace), ..self }
     }
 
-    /// This turn, ending so many seconds earlier.
+    /// This turn, ending so many seconds earlier. It keeps half of its time, so that repeated warm
+    /// starts under any limit make progress.
     pub fn sooner(self, seconds: f64) -> Self {
-        let sooner =
-            |end: Instant| end.checked_sub(Duration::from_secs_f64(seconds)).unwrap_or(end);
+        let sooner = |end: Instant| {
+            let half = end.saturating_duration_since(Instant::now()) / 2;
+            end - half.min(Duration::from_secs_f64(seconds))
+        };
         Self { context: self.context.until(self.context.deadline().map(sooner)), ..self }
     }
 

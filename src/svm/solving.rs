@@ -174,8 +174,9 @@ impl Trainer<'_> {
     }
 
     /// Where rounding drowns the scores, the best model is the primal's. Without that, each row's
-    /// price C·w is capped so that price × k(x, x) is within what float64 can resolve, which touches
-    /// only the outlying rows if there are such. The violation is measured against the prices asked for.
+    /// price C·w is capped so that price × k(x, x) is within what float64 can resolve, which
+    /// touches only the outlying rows if there are such. The violation is measured against the
+    /// prices asked for.
     fn rescue(
         &mut self,
         context: &Context,
@@ -215,14 +216,15 @@ impl Trainer<'_> {
             return Ok(stalled);
         }
         if 2 * capped_rows < weights.len() {
-            // Few rows were capped. If their coefficients are small at the optimum, the true problem
-            // can be finished from here.
+            // Few rows were capped. If their coefficients are small at the optimum, the true
+            // problem can be finished from here.
             let whole = self.go_on(context, &rescued, formulation, weights, goal)?;
             if whole.solution.status == Status::Converged {
                 return Ok(whole);
             }
         } else {
-            // That cap was a worst case. The rounding that it really met shows how much more will do.
+            // That cap was a worst case. The rounding that it really met shows how much more will
+            // do.
             let Certificate { gap, bound, .. } = rescued.solution.certificate;
             let growth = 0.1 * coarse.tol / (bound - gap).max(1e-4 * coarse.tol);
             let next =

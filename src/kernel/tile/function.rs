@@ -8,7 +8,8 @@ use crate::simd::{
     Real, Vector, constant, lanes_at, load, load_all, math, splat, store, vectorized,
 };
 
-/// Vectors that go through g in step, since each one's way is a long chain of dependent instructions.
+/// Vectors that go through g in step, since each one's way is a long chain of dependent
+/// instructions.
 const IN_STEP: usize = 4;
 
 /// Turns the strip's products into kernel values.

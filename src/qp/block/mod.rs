@@ -131,7 +131,8 @@ impl<T: Real> Block<'_, T> {
         };
         let largest_term = start.iter().enumerate().map(term).fold(0.0, f64::max);
         for i in 0..start.len() {
-            // An outlying row's kernel values are so large that even a tiny value of its own counts.
+            // An outlying row's kernel values are so large that even a tiny value of its own
+            // counts.
             let scale = largest.min(largest_term / self.entry(i, i).abs());
             let (beta, lower, upper) = (self.beta[i], self.lower[i], self.upper[i]);
             let rounding = 4.0 * f64::EPSILON * scale.min(upper - lower);

@@ -3,10 +3,10 @@
 //! With M the inverse of the matrix on the steps that keep the sums, the step is d = M(s − λ). A
 //! multiplier λᵢ is positive only if dᵢ is at its upper bound, and negative only at its lower.
 //!
-//! A kernel matrix couples every row to many, but its inverse couples few: the variables between two
-//! rows screen one from the other. So descent on λ takes some tens of sweeps where descent on β
-//! takes many thousands. Only the *watched* variables, which have been seen on or past a bound, need
-//! their entries of M.
+//! A kernel matrix couples every row to many, but its inverse couples few: the variables between
+//! two rows screen one from the other. So descent on λ takes some tens of sweeps where descent on β
+//! takes many thousands. Only the *watched* variables, which have been seen on or past a bound,
+//! need their entries of M.
 
 use crate::Result;
 use crate::dense::{Cholesky, Panel};

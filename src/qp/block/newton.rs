@@ -2,8 +2,8 @@
 //!
 //! A step d minimises ½dᵀ(H + R)d − sᵀd over the box and the sums. The small diagonal R makes the
 //! matrix definite, and leaves the free variables with scores Rd, which are within the tolerance.
-//! One Cholesky factor serves all steps, and nearly all the work is parallel. The box is met through
-//! its [multipliers](super::multipliers).
+//! One Cholesky factor serves all steps, and nearly all the work is parallel. The box is met
+//! through its [multipliers](super::multipliers).
 
 use super::multipliers::{Inverse, Multipliers};
 use super::{Block, Ending, Tally};
