@@ -16,7 +16,7 @@ use crate::{Error, Result};
 const NEGLIGIBLE: f64 = 1e-6;
 /// The bound that may remain on the score of a free row, as a share of `tol`. The real error is far
 /// smaller.
-const FREE_ERROR: f64 = 0.5;
+const FREE_ERROR: f64 = 0.01;
 /// Up to this many support vectors, all are recomputed, which makes the objective exact too.
 /// Past that, those are whose real error is likely to exceed `tol`.
 const FEW_SUPPORT_VECTORS: usize = 512;
