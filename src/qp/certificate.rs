@@ -14,8 +14,7 @@ use crate::{Error, Result};
 
 /// An error under this share of `tol` is not worth removing.
 const NEGLIGIBLE: f64 = 1e-6;
-/// The bound that may remain on the score of a free row, as a share of `tol`. The real error is far
-/// smaller.
+/// The error that may remain in the score of a free row, as a share of `tol`.
 const FREE_ERROR: f64 = 0.01;
 /// Up to this many support vectors, all are recomputed, which makes the objective exact too.
 /// Past that, those are whose real error is likely to exceed `tol`.
