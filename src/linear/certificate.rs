@@ -40,9 +40,9 @@ impl Certificate {
         tol: f64,
     ) -> Result<Self> {
         let (point, stationarity) = check_weights(context, program, point, beta)?;
-        let mut scores = program.predict(context, &point)?;
+        let mut scores = program.scores(context, &point)?;
         for ((score, variable), beta) in scores.iter_mut().zip(program.variables).zip(beta) {
-            *score = variable.linear - variable.ridge * beta - *score;
+            *score -= variable.ridge * beta;
         }
         let norm = dot(&point, &point).sqrt();
         let parts = context.map(program.tasks(), 32 * beta.len(), |rows| {

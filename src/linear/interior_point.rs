@@ -73,11 +73,11 @@ pub fn solve(
     let mut iterate = Iterate { program, open, beta, point, path, system };
     while !counter.is_out_of_steps() {
         let objective = scale * iterate.beta.iter().map(|beta| beta.abs()).sum::<f64>();
-        let gap = (iterate.complementarity(None) / objective).max(iterate.path.infeasibility);
-        if gap <= FINAL_GAP {
+        let gap = iterate.complementarity(None);
+        if (gap / objective).max(iterate.path.infeasibility) <= FINAL_GAP {
             *phase = Phase::Newton(Stage::around(beta.clone(), scale));
             return Ok(());
-        } else if iterate.path.steps == MOST_STEPS || !iterate.step(context, counter)? {
+        } else if iterate.path.steps == MOST_STEPS || !iterate.step(context, gap, counter)? {
             point.fill(0.0);
             *phase = Phase::newton(f64::INFINITY);
             return Ok(());
@@ -122,8 +122,8 @@ impl Iterate<'_> {
         self.open().map(term).sum()
     }
 
-    /// Takes a step, unless its arithmetic fails.
-    fn step(&mut self, context: &Context, counter: &mut Counter) -> Result<bool> {
+    /// Takes a step from a point with this duality gap, unless its arithmetic fails.
+    fn step(&mut self, context: &Context, gap: f64, counter: &mut Counter) -> Result<bool> {
         let (program, mut gains) = (self.program, vec![0.0; self.beta.len()]);
         for v in self.open() {
             let ([a, c], [y, z]) = (rooms(program, self.beta, v), self.path.multipliers[v]);
@@ -135,8 +135,7 @@ impl Iterate<'_> {
             Err(Error::Overflow) => return Ok(false),
             other => other?,
         }
-        let mut scores = program.predict(context, self.point)?;
-        scores.iter_mut().zip(program.variables).for_each(|(s, v)| *s = v.linear - *s);
+        let scores = program.scores(context, self.point)?;
 
         // The predictor aims at μ = 0. How far it gets sets the corrector's μ, and its neglected
         // second-order terms correct that one's aims.
@@ -144,7 +143,6 @@ impl Iterate<'_> {
             self.direction(context, &face, [&scores, &gains], aims, counter)
         };
         let predictor = direction(&|_| [0.0; 2])?;
-        let gap = self.complementarity(None);
         let fall = self.complementarity(Some(&predictor)) / gap;
         let mu = fall.powi(3) * gap / (2 * self.open.len()) as f64;
         let corrector = direction(&|v| {

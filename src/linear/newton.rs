@@ -89,9 +89,7 @@ impl<'a> Newton<'a> {
 
     /// Computes everything afresh from the point.
     pub fn refresh(&mut self, context: &Context) -> Result<()> {
-        self.scores = self.program.predict(context, &self.point)?;
-        let linear = self.program.variables.iter().map(|variable| variable.linear);
-        self.scores.iter_mut().zip(linear).for_each(|(score, linear)| *score = linear - *score);
+        self.scores = self.program.scores(context, &self.point)?;
         self.beta.fill(0.0);
         self.sums = vec![ExactSum::default(); self.point.len()];
         self.respond(context)

@@ -276,6 +276,13 @@ impl<'a> Program<'a> {
         Ok(predictions)
     }
 
+    /// p − wᵀx − b for each variable: its score but for the term Dβ.
+    pub fn scores(&self, context: &Context, point: &[f64]) -> Result<Vec<f64>> {
+        let mut scores = self.predict(context, point)?;
+        scores.iter_mut().zip(self.variables).for_each(|(score, v)| *score = v.linear - *score);
+        Ok(scores)
+    }
+
     /// Sums `add(entry, β·x)` over all variables with β ≠ 0, into the layout of a point. With
     /// addition, that gives Xᵀβ and each unit's Σβ.
     pub fn accumulate<E: Copy + Default + Send>(

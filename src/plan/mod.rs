@@ -115,7 +115,6 @@ impl Plan {
         let factor = plan.largest_factor().min(profile.features + 1).min(profile.shape.rows);
         let affordable = settings.cache_bytes / (size_of::<f64>() * factor * factor).max(1);
         plan.concurrent_problems = affordable.max(2).min(profile.shape.problems);
-        plan.memory = 0;
         plan
     }
 

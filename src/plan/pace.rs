@@ -103,7 +103,7 @@ impl Pace {
         }
     }
 
-    pub fn next(&self, active_rows: usize) -> BlockPlan {
+    pub fn next(&self, active_rows: usize, steps_left: u64) -> BlockPlan {
         let patience = self.patience();
         let gap_share = if self.by_gradient { GRADIENT_SHARE } else { SMO_SHARE };
         let usual = |size, violators| BlockPlan {
@@ -123,7 +123,8 @@ impl Pace {
         {
             return block;
         }
-        let (size, blocks) = (self.single_size(active_rows), self.side_by_side());
+        // The blocks share the steps that are left, and each must have one.
+        let blocks = (self.side_by_side() as u64).min(steps_left) as usize;
         if blocks > 1 {
             let usual = usual(SIDE_BLOCK, blocks * SIDE_VIOLATORS);
             return BlockPlan {
@@ -133,6 +134,7 @@ impl Pace {
                 ..usual
             };
         }
+        let size = self.single_size(active_rows);
         let neighbours = self.plan.profile.kernel.is_rbf() && self.crowding.wants_neighbours();
         let balanced = self.balanced_violators(active_rows);
         let most = if self.hard || neighbours { size / 8 } else { size / 2 };

@@ -53,9 +53,9 @@ pub struct Rounds<'a, 'gram> {
     pub history: Vec<Record>,
     pub pace: Pace,
     /// Whether the first pause may be [`Pause::Slow`].
-    pub may_restart: bool,
+    may_restart: bool,
     /// The bytes past which a round's blocks fail.
-    pub room: usize,
+    room: usize,
     plan: &'a Plan,
     /// Memory for the blocks' matrices.
     matrix: &'a mut Buffer<u64>,
@@ -72,6 +72,8 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         plan: &'a Plan,
         precision: Precision,
         matrix: &'a mut Buffer<u64>,
+        room: usize,
+        may_restart: bool,
     ) -> Self {
         let variables = iterate.beta().len();
         let pace = Pace::new(plan, iterate.problem.rows(), variables);
@@ -83,8 +85,8 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
             history: Vec::new(),
             plan,
             pace,
-            may_restart: false,
-            room: usize::MAX,
+            may_restart: may_restart && !plan.is_one_block(variables),
+            room,
             matrix,
             selection: Selection::new(variables),
             count: 0,
@@ -133,11 +135,8 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         stagnation: &mut Stagnation,
     ) -> Result<Option<Pause>> {
         context.check_interrupt()?;
-        let mut block_plan = self.pace.next(self.iterate.scores.active().len());
-        // The blocks share the steps that remain, and each must have one.
-        block_plan.blocks = block_plan
-            .blocks
-            .min(aim.max_steps.saturating_sub(self.steps).clamp(1, 1 << 16) as usize);
+        let steps_left = aim.max_steps.saturating_sub(self.steps);
+        let block_plan = self.pace.next(self.iterate.scores.active().len(), steps_left);
         if block_plan.updates_all_rows {
             self.activate_in_double(context)?;
         }
@@ -191,7 +190,7 @@ impl<'a, 'gram> Rounds<'a, 'gram> {
         if self.is_one_block() {
             3
         } else {
-            50 + 8 * variables / self.pace.next(variables).violators
+            50 + 8 * variables / self.pace.next(variables, u64::MAX).violators
         }
     }
 

@@ -278,12 +278,11 @@ impl<'a> Solver<'a> {
         }
         let iterate = Iterate::new(problem, std::mem::take(&mut solution.beta), &mut self.scores);
         context.check_interrupt_only()?;
-        let mut rounds = Rounds::new(iterate, plan, precision, self.matrix);
+        let mut rounds =
+            Rounds::new(iterate, plan, precision, self.matrix, self.room.blocks, may_restart);
         if self.ill_conditioned {
             rounds.pace.expect_ill_conditioning(rounds.iterate.free());
         }
-        rounds.room = self.room.blocks;
-        rounds.may_restart = may_restart && !rounds.is_one_block();
         let ended = qp::converge(context, &mut rounds, goal.after(solution.steps));
         if let Ok(Some((certificate, _))) = &ended {
             rounds.observe(certificate.objective.value, certificate.gap);

@@ -79,6 +79,12 @@ pub struct Queue<R> {
     pub unfinished: Vec<(u32, R)>,
 }
 
+/// Why a problem that was tried in less room is not finished.
+enum Crowded<R> {
+    Stopped(R),
+    Outgrown,
+}
+
 /// Runs `solve` on every problem, and returns those that are still unfinished.
 ///
 /// `solve` gets the turn, the problem, where it stopped before, and a workspace that lasts from
@@ -96,15 +102,15 @@ pub fn solve_all<R: Send, W: Default + Send>(
         let turn = Turn { room, ..whole.share(CROWDED_SHARE) };
         let outcomes = begin(turn, lanes, fresh, &cost, |turn, problem, workspace| {
             match solve(turn, problem, None, workspace) {
-                Err(Error::OutOfMemory(_)) => Ok(Some(None)),
-                other => Ok(other?.map(Some)),
+                Err(Error::OutOfMemory(_)) => Ok(Some(Crowded::Outgrown)),
+                other => Ok(other?.map(Crowded::Stopped)),
             }
         })?;
         fresh = Vec::new();
-        for (problem, rest) in outcomes {
-            match rest {
-                Some(rest) => stopped.push((problem, rest)),
-                None => fresh.push(problem),
+        for (problem, outcome) in outcomes {
+            match outcome {
+                Crowded::Stopped(rest) => stopped.push((problem, rest)),
+                Crowded::Outgrown => fresh.push(problem),
             }
         }
     }
