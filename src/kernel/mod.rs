@@ -26,4 +26,4 @@ pub use gram::Gram;
 pub use matrix::kernel_matrix;
 pub use precomputed::Precomputed;
 pub use rounding::{Estimate, FLOORS, Precision, Weights};
-pub use symmetry::{Strided, by_halves};
+pub use symmetry::{MIRRORED_ROWS, Strided, by_halves};

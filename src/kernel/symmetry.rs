@@ -8,7 +8,7 @@ use crate::runtime::Context;
 use crate::simd::Real;
 
 /// Rows mirrored together, which makes each read a whole cache line or two.
-const MIRRORED_ROWS: usize = 16;
+pub const MIRRORED_ROWS: usize = 16;
 
 /// A matrix to fill, row by row: entry (i, j) is `values[i * stride + j]`.
 pub struct Strided<'a, T> {

@@ -43,7 +43,8 @@ pub fn solve<T: Real>(
 
     let iterate = &*iterate;
     context.map(tasks, usize::MAX, |(variables, matrix)| {
-        variables.sort_unstable_by_key(|&v| (iterate.freedom(v as usize).group(), v));
+        let has_column = |v: u32| iterate.scores.has_column(problem.row(v as usize) as u32);
+        variables.sort_by_cached_key(|&v| (iterate.freedom(v as usize).group(), has_column(v), v));
         let rows: Vec<u32> = variables.iter().map(|&v| problem.row(v as usize) as u32).collect();
         iterate.scores.square(context, squares, &rows, Strided::new(matrix, shape(variables).1))?;
         // Scores near zero lose the fewest digits, and with an equality a constant is immaterial.

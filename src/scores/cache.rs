@@ -8,7 +8,9 @@ use fearless_simd::prelude::*;
 
 use super::products::Products;
 use crate::data::{Nonzeros, Size, gather, indices};
-use crate::kernel::{Columns, Estimate, Evaluator, Gram, Precision, Strided, Weights, by_halves};
+use crate::kernel::{
+    Columns, Estimate, Evaluator, Gram, MIRRORED_ROWS, Precision, Strided, Weights, by_halves,
+};
 use crate::memory::Buffer;
 use crate::runtime::Context;
 use crate::simd::{Real, constant, lanes_at, load, prefetch, splat, store, vectorized};
@@ -22,6 +24,8 @@ const RUN: usize = 16;
 const HELD: usize = 4;
 /// Columns computed at a time at most, which bounds each task's buffer.
 const ADMITTED_COLUMNS: usize = 1024;
+/// Slots in a page. Memory is first touched a page at a time, so unused slots cost none.
+const PAGE: usize = 32;
 const ABSENT: u32 = u32::MAX;
 
 /// Columns over a list of rows. Both are places in `members`.
@@ -35,10 +39,10 @@ pub struct ColumnCache<'a> {
     /// The rows that each column covers, ascending.
     rows: Vec<u32>,
     precision: Precision,
-    /// As reals of that precision: `values[band * band_stride + slot * slot_stride + row]`
+    /// As reals of that precision: by page, then by band, then by slot, and then by row.
     values: &'a mut [u64],
-    band_stride: usize,
-    slot_stride: usize,
+    /// The slots in a page.
+    page: usize,
     /// The number of slots, each of which holds one column.
     capacity: usize,
     slot_of: Vec<u32>,
@@ -63,8 +67,7 @@ impl<'a> ColumnCache<'a> {
             precision: Precision::Single,
             slot_of: vec![ABSENT; if values.is_empty() { 0 } else { members.len() }],
             values,
-            band_stride: 0,
-            slot_stride: 0,
+            page: 1,
             capacity: 0,
             column_in: Vec::new(),
             spilled: 0,
@@ -86,25 +89,46 @@ impl<'a> ColumnCache<'a> {
         if self.values.is_empty() {
             return Ok(());
         }
-        let (count, height) = (self.members.len(), rows.len().next_multiple_of(BAND).max(1));
         if changed || self.rows != rows {
             self.forget();
             self.rows = rows.to_vec();
-            self.capacity = (size_of_val(self.values) / size_of::<T>() / height).min(count);
         }
-        let fits = self.capacity == count && rows.len() == count;
-        if self.fills_at_once && rows.len() == count {
-            self.require_slots(count)?;
+        if !self.column_in.is_empty() {
+            return Ok(());
         }
-        if self.fills_at_once && fits && self.column_in.is_empty() {
-            let out = Strided::<T>::new(bytemuck::cast_slice_mut(self.values), height);
-            self.gram.square(context, precision, self.members, out)?;
-            (self.band_stride, self.slot_stride) = (BAND, height);
-            (self.column_in, self.slot_of) = (indices(count), indices(count));
-        } else if self.column_in.is_empty() {
-            (self.band_stride, self.slot_stride) = (self.capacity * BAND, BAND);
+        let (count, height) = (self.members.len(), self.height());
+        let room = size_of_val(self.values) / size_of::<T>() / height;
+        self.page = room.clamp(1, PAGE);
+        self.capacity = (room - room % self.page).min(count);
+        if !(self.fills_at_once && rows.len() == count) {
+            return Ok(());
+        } else if room < count {
+            return self.require_slots(count);
         }
+        let out = Strided::<T>::new(bytemuck::cast_slice_mut(self.values), height);
+        self.gram.square(context, precision, self.members, out)?;
+        (self.page, self.capacity) = (1, count);
+        (self.column_in, self.slot_of) = (indices(count), indices(count));
         Ok(())
+    }
+
+    /// The rows of a column, with the last band's padding.
+    fn height(&self) -> usize {
+        self.rows.len().next_multiple_of(BAND).max(1)
+    }
+
+    /// Where a slot's first band begins. Each further band begins [`Self::band_stride`] later.
+    fn start(&self, slot: usize) -> usize {
+        (slot - slot % self.page) * self.height() + slot % self.page * BAND
+    }
+
+    fn band_stride(&self) -> usize {
+        self.page * BAND
+    }
+
+    /// Whether a row's column is kept.
+    pub fn holds(&self, row: u32) -> bool {
+        self.slot(row).is_some()
     }
 
     fn require_slots(&self, slots: usize) -> Result<()> {
@@ -121,27 +145,34 @@ impl<'a> ColumnCache<'a> {
         self.slot_of.get(column as usize).filter(|&&slot| slot != ABSENT).map(|&slot| slot as usize)
     }
 
-    /// K over the rows `block`, which the cache must cover.
+    /// K over the rows `block`, which the cache must cover. Rows without a kept column should come
+    /// first: the entries after the last of them are all read from the others' columns.
     pub fn square<T: Real>(&self, context: &Context, block: &[u32], out: Strided<T>) -> Result<()> {
-        let columns = gather(self.members, block);
-        let missing: Vec<usize> =
-            (0..block.len()).filter(|&i| self.slot(block[i]).is_none()).collect();
+        let missing: Vec<usize> = (0..block.len()).filter(|&i| !self.holds(block[i])).collect();
+        let end = missing.last().map_or(0, |last| last + 1);
+        let columns =
+            gather(self.members, &block[..end.next_multiple_of(MIRRORED_ROWS).min(block.len())]);
         if missing.len() == block.len() {
             return self.gram.square(context, self.precision, &columns, out);
         }
         // The missing lines are computed at the top of `out`, and then moved to their places.
         let Strided { values: out, stride } = out;
-        let rows: Vec<u32> = missing.iter().map(|&i| columns[i]).collect();
-        self.gram.block(context, self.precision, &rows, &columns, Strided::new(out, stride))?;
+        let (rows, top) =
+            (Vec::from_iter(missing.iter().map(|&i| columns[i])), Strided::new(out, stride));
+        match end {
+            0 => {}
+            _ if end == rows.len() => self.gram.square(context, self.precision, &columns, top)?,
+            _ => self.gram.block(context, self.precision, &rows, &columns, top)?,
+        }
         for (computed, &row) in missing.iter().enumerate().rev() {
             out.copy_within(computed * stride..(computed + 1) * stride, row * stride);
         }
         let place = |row: &u32| self.rows.binary_search(row).expect("a block's rows are active");
-        let offset = |place: usize| place / BAND * self.band_stride + place % BAND;
+        let offset = |place: usize| place / BAND * self.band_stride() + place % BAND;
         let offsets: Vec<usize> = block.iter().map(place).map(offset).collect();
         let values: &[T] = bytemuck::cast_slice(self.values);
-        let kept = |column: u32| Some(&values[self.slot(column)? * self.slot_stride..]);
-        if offsets.iter().copied().eq(0..block.len()) {
+        let kept = |column: u32| Some(&values[self.start(self.slot(column)?)..]);
+        if missing.is_empty() && offsets.iter().copied().eq(0..block.len()) {
             for (&column, out) in block.iter().zip(out.chunks_mut(stride)) {
                 if let Some(kept) = kept(column) {
                     out[..block.len()].copy_from_slice(&kept[..block.len()]);
@@ -234,22 +265,35 @@ impl<'a> ColumnCache<'a> {
         for columns in columns.chunks(batch) {
             let (slots, indices) = (gather(&self.slot_of, columns), gather(self.members, columns));
             let packed = evaluator.pack::<T>(context, &indices)?;
+            let (page, height, stride) = (self.page, self.height(), self.band_stride());
             let values: &mut [T] = bytemuck::cast_slice_mut(self.values);
-            let bands = self.rows.chunks(BAND).zip(values.chunks_mut(self.band_stride));
-            context.for_each(bands, packed.columns.work(self.rows.len()), |(rows, band)| {
-                // An odd number of cache lines to a row keeps a column's values in distinct sets.
-                let stride = slots.len().next_multiple_of(32) + 16;
-                let mut entries = Buffer::zeroed(rows.len() * stride)?;
-                let out = Strided::new(&mut entries, stride);
-                evaluator.entries(context, &gather(self.members, rows), &packed, out)?;
-                for (index, &slot) in slots.iter().enumerate() {
-                    let column = band[slot as usize * BAND..][..BAND].iter_mut();
-                    column
-                        .zip(entries.chunks_exact(stride))
-                        .for_each(|(out, row)| *out = row[index]);
-                }
-                Ok(())
-            })?;
+            let mut bands = Vec::from_iter(self.rows.chunks(BAND).map(|rows| (rows, Vec::new())));
+            for values in values.chunks_mut(page * height).take(self.column_in.len().div_ceil(page))
+            {
+                bands
+                    .iter_mut()
+                    .zip(values.chunks_mut(stride))
+                    .for_each(|(band, part)| band.1.push(part));
+            }
+            context.for_each(
+                bands,
+                packed.columns.work(self.rows.len()),
+                |(rows, mut pages)| {
+                    // An odd number of cache lines to a row keeps a column's values in distinct sets.
+                    let stride = slots.len().next_multiple_of(32) + 16;
+                    let mut entries = Buffer::zeroed(rows.len() * stride)?;
+                    let out = Strided::new(&mut entries, stride);
+                    evaluator.entries(context, &gather(self.members, rows), &packed, out)?;
+                    for (index, &slot) in slots.iter().enumerate() {
+                        let slot = slot as usize;
+                        let column = pages[slot / page][slot % page * BAND..][..BAND].iter_mut();
+                        column
+                            .zip(entries.chunks_exact(stride))
+                            .for_each(|(out, row)| *out = row[index]);
+                    }
+                    Ok(())
+                },
+            )?;
         }
         Ok(())
     }
@@ -268,12 +312,12 @@ impl<'a> ColumnCache<'a> {
         let size = |&row: &u32| evaluator.prepared.size(self.members[row as usize]);
         let sizes: Vec<Size> = kept.indices.iter().map(size).collect();
         let weights = Weights::<T>::new(evaluator.kernel(), &sizes, &kept.values, RUN)?;
-        let start = |&column: &u32| self.slot_of[column as usize] as usize * self.slot_stride;
+        let start = |&column: &u32| self.start(self.slot_of[column as usize] as usize);
         let starts: Vec<usize> = kept.indices.iter().map(start).collect();
         let values: &[T] = bytemuck::cast_slice(self.values);
         let tasks = self.rows.chunks(BAND).zip(sums.chunks_mut(BAND)).enumerate();
         context.for_each(tasks, 16 * self.rows.len() * starts.len(), |(band, (rows, out))| {
-            let band = &values[band * self.band_stride..];
+            let band = &values[band * self.band_stride()..];
             let [sums, masses] = vectorized!(simd => band_sums(simd, band, &starts, &weights));
             for (index, (row, out)) in rows.iter().zip(out).enumerate() {
                 *out += weights.estimate_of_all(size(row), sums[index], masses[index]);
@@ -349,6 +393,17 @@ mod tests {
         // The five columns that are likely to move keep their slots while they are not needed.
         assert_eq!(work.cached_entries, 200 * (20 + 15 + 20 + 15));
         assert!(work.double_entries < 4 * 200 * 30);
+
+        // A block's matrix is the same wherever its rows with kept columns stand.
+        let (kept, missing): (Vec<u32>, Vec<u32>) = all.iter().partition(|&&row| cache.holds(row));
+        let (few, many) = (&missing[..21], &missing[..70]);
+        for parts in [[few, &kept], [many, &kept], [&kept, many], [&kept, &[]]] {
+            let (block, len) = (parts.concat(), parts[0].len() + parts[1].len());
+            let [mut found, mut computed] = [f64::NAN, 0.0].map(|x| vec![x; len * len]);
+            cache.square(&context, &block, Strided::new(&mut found, len))?;
+            gram.square(&context, Precision::Double, &block, Strided::new(&mut computed, len))?;
+            assert_eq!(found, computed);
+        }
         Ok(())
     }
 }

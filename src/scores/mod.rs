@@ -144,6 +144,11 @@ impl<'a> Scores<'a> {
         Ok(Squares::Cached)
     }
 
+    /// Whether a row's line of a block is read from a kept column. Such rows had best come last.
+    pub fn has_column(&self, row: u32) -> bool {
+        self.cache.holds(row)
+    }
+
     /// K over the given active rows, for a block.
     pub fn square<T: Real>(
         &self,
