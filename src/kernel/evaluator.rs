@@ -24,6 +24,9 @@ const UNDERFLOW_DISTANCE: f64 = 47.0;
 const SQUARE_TASKS: usize = 64;
 const SQUARE_TASK_ROWS: usize = 48;
 const BAND_TASKS: usize = 4;
+/// A band is up to so many times √rows wide. Wider ones compute more of the diagonal twice, and narrower
+/// ones prepare each row more often.
+const BAND_ROOTS: usize = 10;
 
 pub struct Evaluator<'a> {
     kernel: Kernel,
@@ -270,9 +273,12 @@ impl<'a> Evaluator<'a> {
         out: &mut [Estimate],
     ) -> Result<()> {
         // The tasks' column sums are added up, so the tasks must not depend on the threads.
-        let widest = Columns::<f64>::batch(&self.prepared.layout) / BAND_TASKS;
-        let height = (members.len() / SQUARE_TASKS).min(widest).next_multiple_of(SQUARE_TASK_ROWS);
-        for band in ranges(members.len(), BAND_TASKS * height) {
+        let widest = Columns::<f64>::batch(&self.prepared.layout);
+        let width = (BAND_ROOTS * members.len().isqrt()).min(widest);
+        let height = (members.len() / SQUARE_TASKS)
+            .min(width / BAND_TASKS)
+            .next_multiple_of(SQUARE_TASK_ROWS);
+        for band in ranges(members.len(), (width / height).max(BAND_TASKS) * height) {
             let packed = self.pack::<f64>(context, &members[band.clone()])?.columns;
             let own_weights = packed.weigh(&weights[band.clone()], false)?;
             let (rows, weights) = (&members[band.start..], &weights[band.start..]);

@@ -19,7 +19,7 @@ const UNTILED_COST: usize = 128;
 const MIRRORED_COST: usize = 256;
 /// Such a square has up to so many bands, each a multiple of so many columns.
 const BANDS: usize = 8;
-const BAND_COLUMNS: usize = 64;
+const BAND_COLUMNS: usize = 32;
 
 /// The float64 block of one class with itself.
 pub struct Square {

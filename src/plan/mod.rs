@@ -127,7 +127,11 @@ impl Plan {
     /// Whether so many variables are solved as a single block.
     pub fn is_one_block(&self, variables: usize) -> bool {
         // Where features outnumber rows, most rows are support vectors, whose columns are needed.
-        let wide = WIDE_ONE_BLOCK.min(self.profile.features / 2);
+        // Rows that are kept in float32 would have to be made anew for each such block.
+        let wide = match self.storage {
+            Storage::Double => WIDE_ONE_BLOCK.min(self.profile.features / 2),
+            Storage::Single => 0,
+        };
         variables <= self.settings.block_size.unwrap_or(ONE_BLOCK.max(wide))
     }
 

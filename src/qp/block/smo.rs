@@ -180,14 +180,19 @@ impl<T: Real> State<'_, T> {
         group: usize,
     ) -> (usize, T) {
         let lanes = lanes_at::<T, S>(simd);
-        let entries = block.row(i).chunks_exact(lanes).zip(self.diagonal.chunks_exact(lanes));
-        let barriers = self.barriers[(2 * group + 1) * block.stride..].chunks_exact(lanes);
+        // Only the vectors that hold the group's variables are searched.
+        let members = &block.groups[group];
+        let span = members.start - members.start % lanes..members.end.next_multiple_of(lanes);
+        let diagonal = self.diagonal[span.clone()].chunks_exact(lanes);
+        let entries = block.row(i)[span.clone()].chunks_exact(lanes).zip(diagonal);
+        let barriers =
+            self.barriers[(2 * group + 1) * block.stride + span.start..].chunks_exact(lanes);
         let (own, least) = (splat(simd, self.diagonal[i]), splat(simd, self.least_curvature));
         let (top, zero) = (splat(simd, top), constant::<T, S>(simd, 0.0));
         let (mut bottom, mut best) =
             (constant::<T, S>(simd, f64::INFINITY), Best::<T, S>::new(simd));
         for ((scores, barriers), (row, diagonal)) in
-            self.scores.chunks_exact(lanes).zip(barriers).zip(entries)
+            self.scores[span.clone()].chunks_exact(lanes).zip(barriers).zip(entries)
         {
             let score = load(simd, scores, 0) + load(simd, barriers, 0);
             bottom = bottom.min(score);
@@ -196,7 +201,7 @@ impl<T: Real> State<'_, T> {
                 .mul_add(constant::<T, S>(simd, -2.0), own + load(simd, diagonal, 0));
             best.offer(violation * violation / curvature.max(least));
         }
-        (best.winner().0, bottom.reduce_min())
+        (span.start + best.winner().0, bottom.reduce_min())
     }
 }
 
