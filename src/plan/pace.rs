@@ -183,8 +183,9 @@ impl Pace {
     }
 
     /// The free variables, and the bound ones that are to join them in a block.
-    fn newton_size(&self) -> usize {
-        self.free + (NEWTON_CANDIDATES * self.free as f64) as usize + 2 * FEWEST_VIOLATORS
+    fn newton_size(&self, active_rows: usize) -> usize {
+        let candidates = (NEWTON_CANDIDATES * self.free as f64) as usize + 2 * FEWEST_VIOLATORS;
+        self.free + candidates.max(self.balanced_violators(active_rows))
     }
 
     /// Whether blocks are so slow that a cold start should give way to one from a smaller box.
@@ -195,14 +196,14 @@ impl Pace {
     /// The block for Newton steps, if all free variables fit in one.
     fn newton_block(&self, active_rows: usize) -> Option<BlockPlan> {
         let largest = self.plan.largest_newton_block();
+        let size = self.newton_size(active_rows).min(largest);
         (self.free + FEWEST_VIOLATORS <= largest).then(|| BlockPlan {
             blocks: 1,
-            size: largest
-                .min(self.newton_size().max(self.free + self.balanced_violators(active_rows))),
+            size,
             violators: FEWEST_VIOLATORS,
             filling: Filling::Margin,
             newton: Some((MULTIPLIER_SHARE * largest as f64) as usize),
-            updates_all_rows: self.updates_are_cheap(self.newton_size().min(largest)),
+            updates_all_rows: self.updates_are_cheap(size),
             gap_share: SMO_SHARE,
             patience: 1.0,
         })
@@ -244,10 +245,14 @@ impl Pace {
             true => variables >= GRADIENT_BLOCK && self.used_active_set,
             false => variables >= SMO_BLOCK && slow,
         };
-        self.newton_failures += u32::from(round.newton_failed);
+        if self.is_ill_conditioned() {
+            self.newton_failures = if round.newton_failed { self.newton_failures + 1 } else { 0 };
+        }
         if slow && variables >= FEWEST_NEWTON_VARIABLES && self.plan.allows_newton_blocks() {
-            let share = round.cycles / (self.patience() * cost::newton_block(self.newton_size()));
-            self.ill_conditioned |= share > NEWTON_SHARE;
+            let size = self.newton_size(active_rows);
+            let share = round.cycles / (self.patience() * cost::newton_block(size));
+            // Newton steps spare rounds for the free variables, and only add cost for the bound ones.
+            self.ill_conditioned |= share * free as f64 > NEWTON_SHARE * size as f64;
             self.wants_smaller_box |=
                 share > CONTINUATION_SHARE && variables >= FEWEST_CONTINUED_VARIABLES;
         }

@@ -83,9 +83,9 @@ pub const SIDE_RECOVERY: f64 = 1.04;
 
 // Newton steps on blocks
 
-/// They begin once a round's first-order steps cost this share of them. They take far fewer rounds,
-/// and share their work among threads.
-pub const NEWTON_SHARE: f64 = 0.12;
+/// They begin once a round's first-order steps cost this share of them, over the share of their
+/// block that is free. They take far fewer rounds, and share their work among threads.
+pub const NEWTON_SHARE: f64 = 0.085;
 /// On a smaller block the active-set method is as fast.
 pub const FEWEST_NEWTON_VARIABLES: usize = 256;
 /// The variables on a bound in such a block, at most, for each free one. More make fewer rounds,
@@ -93,7 +93,7 @@ pub const FEWEST_NEWTON_VARIABLES: usize = 256;
 pub const NEWTON_CANDIDATES: f64 = 0.3;
 /// The usual number of such rounds, over which the cost of leaving float32 for them is spread.
 pub const NEWTON_ROUNDS: usize = 4;
-/// They are given up after so many failures, as on an indefinite kernel.
+/// They are given up after so many failures in a row, as on an indefinite kernel or equal rows.
 pub const MOST_NEWTON_FAILURES: u32 = 2;
 
 // Starts from a smaller box

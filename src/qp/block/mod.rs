@@ -64,7 +64,7 @@ pub struct Step {
     pub decrease: f64,
     /// Whether the first-order method had to hand over.
     pub used_active_set: bool,
-    /// Whether Newton steps were asked for, and could not lower the objective.
+    /// Whether Newton steps were asked for, and could not reach the tolerance.
     pub newton_failed: bool,
     pub work: Work,
     pub history: Vec<Record>,
@@ -79,8 +79,10 @@ impl<T: Real> Block<'_, T> {
         let (start, mut work) = (self.beta.clone(), Work::default());
         let finished = |ending| in_time(ending).map(|ending| ending.unwrap_or(Ending::Done));
 
+        let mut newton_failed = false;
         if let Some(most_multipliers) = request.newton {
-            finished(newton::solve(&mut self, tolerance, most_multipliers, tally))?;
+            let ending = finished(newton::solve(&mut self, tolerance, most_multipliers, tally))?;
+            newton_failed = ending != Ending::Done;
             work.factorisations = 1;
         }
         let newton_steps = tally.steps;
@@ -118,7 +120,7 @@ impl<T: Real> Block<'_, T> {
         self.beta.truncate(start.len() - usize::from(self.has_slack));
         let (steps, decrease) = (tally.steps, tally.decrease);
         let history = tally.history.take().unwrap_or_default();
-        let (beta, newton_failed) = (self.beta, request.newton.is_some() && newton_steps == 0);
+        let beta = self.beta;
         Ok(Step { beta, ending, steps, decrease, used_active_set, newton_failed, work, history })
     }
 
