@@ -228,7 +228,7 @@ pub const MOST_JUDGED_ROWS: usize = 4096;
 /// The seconds that a slow core takes to begin a solve and to end it, for each variable. No
 /// deadline can cut these short.
 pub const OPENING_SECONDS: f64 = 1.5e-7;
-pub const CLOSING_SECONDS: f64 = 1e-7;
+pub const CLOSING_SECONDS: f64 = 2e-7;
 /// The same for entering the constant machine of a pair that the deadline has passed over.
 pub const PAIR_SECONDS: f64 = 1.5e-6;
 /// A problem too large to begin and end in its time is replaced by a sample, of which those two
